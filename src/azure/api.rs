@@ -1,0 +1,116 @@
+//! Authenticated JSON calls to one management API, which send the token to that origin only.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::Value;
+use tokio::time::Instant;
+use url::Url;
+
+use super::http::{Http, Reply, Request, Route, may_carry_token};
+use super::identity::{Selector, Token, Tokens};
+use super::{Failure, Fault, refusal, within};
+
+#[derive(Clone)]
+pub struct Api<'a> {
+    pub http: &'a Http,
+    pub tokens: &'a Tokens,
+    pub identity: &'a Selector,
+    pub base: &'a Url,
+    pub audience: &'static str,
+    pub route: Route,
+    /// What to grant after a 401 or 403: `the role ... on ...`.
+    pub needs: &'a dyn Fn() -> String,
+    /// Counts requests, for the request budget.
+    pub calls: &'a Cell<u32>,
+    /// No call outlasts this, however many came before it.
+    pub deadline: Instant,
+}
+
+pub struct Call<'a> {
+    pub method: Method,
+    pub url: Url,
+    pub body: Option<&'a Value>,
+    pub headers: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(method: Method, url: Url, body: Option<&'a Value>) -> Self {
+        Self { method, url, body, headers: Vec::new() }
+    }
+
+    pub fn if_match(mut self, etag: Option<&'a str>) -> Self {
+        self.headers.extend(etag.map(|etag| ("if-match", etag)));
+        self
+    }
+}
+
+impl Api<'_> {
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+            // Resource Manager reads `+` in a filter as a plus sign.
+            let spaced = url.query().map(|query| query.replace('+', "%20"));
+            url.set_query(spaced.as_deref());
+        }
+        url
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Value, Failure> {
+        document(&self.send(Call::new(Method::GET, url, None)).await?)
+    }
+
+    /// Any reply but a 2xx is a failure.
+    pub async fn send(&self, call: Call<'_>) -> Result<Reply, Failure> {
+        // Paging and polling URLs come from replies, or from the stored state.
+        if call.url.origin() != self.base.origin() || !may_carry_token(&call.url) {
+            let origin = call.url.origin().ascii_serialization();
+            return Err(Failure::new(
+                Fault::Rejected,
+                format!("refused to send the token to {origin}, which is not the configured origin"),
+            ));
+        }
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Err(Failure::new(Fault::Timeout, "the tick has no time left for this call"));
+        }
+        let sent = self.tokens.authorized(self.identity, self.audience, |token| self.send_with(&call, token));
+        let (reply, token) = within(left, sent).await?;
+        if reply.is_success() {
+            return Ok(reply);
+        }
+        let failure = refusal::of_reply(&reply);
+        Err(match failure.fault {
+            Fault::Denied => {
+                failure.advise(&format!("The scaler's identity ({}) needs {}.", token.holder, (self.needs)()))
+            }
+            _ => failure,
+        })
+    }
+
+    async fn send_with(&self, call: &Call<'_>, token: Arc<Token>) -> Result<Reply, Failure> {
+        let mut request = Request { route: self.route.clone(), ..Request::new(call.method.clone(), call.url.clone()) };
+        request.set("authorization", &format!("Bearer {}", token.secret.secret()))?;
+        request.set("accept", "application/json")?;
+        match call.body {
+            Some(body) => {
+                request.set("content-type", "application/json")?;
+                request.body = body.to_string().into();
+            }
+            None if call.method != Method::GET => request.set("content-length", "0")?,
+            None => {}
+        }
+        for (name, value) in &call.headers {
+            request.set(name, value)?;
+        }
+        self.calls.set(self.calls.get() + 1);
+        self.http.send(request).await
+    }
+}
+
+pub fn document(reply: &Reply) -> Result<Value, Failure> {
+    reply.json().filter(Value::is_object).ok_or_else(|| Failure::new(Fault::Unknown, "the reply is not a JSON object"))
+}

@@ -1,0 +1,72 @@
+//! A call that failed, sorted by what the caller does next.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No token could be had, so no call was made.
+    Token,
+    Denied,
+    Missing,
+    Throttled {
+        wait: Duration,
+        whole_subscription: bool,
+    },
+    Quota,
+    /// Another operation holds the resource.
+    Busy,
+    /// The resource changed since it was read.
+    Conflict,
+    /// Refused for a cause that repeating the call will not cure.
+    Rejected,
+    /// No answer in time. A write may have landed.
+    Timeout,
+    /// No usable answer. A write may have landed.
+    Unknown,
+}
+
+/// The message is safe to show: it was built from parts that hold no secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub fault: Fault,
+    pub message: String,
+    pub status: Option<u16>,
+    /// The service's own error code, or empty.
+    pub code: String,
+}
+
+impl Failure {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into(), status: None, code: String::new() }
+    }
+
+    /// A service's own refusal: `403 AuthorizationFailed: <its text>`.
+    pub fn refusal(fault: Fault, status: u16, code: String, text: &str) -> Self {
+        let head = format!("HTTP {status} {code}");
+        let message = if text.is_empty() { head.trim_end().into() } else { format!("{}: {text}", head.trim_end()) };
+        Self { fault, message, status: Some(status), code }
+    }
+
+    /// Says what was being done: `reading queue jobs`.
+    pub fn during(mut self, doing: &str) -> Self {
+        self.message = format!("{doing} failed: {}", self.message);
+        self
+    }
+
+    /// Adds a sentence on the cause or the fix.
+    pub fn advise(mut self, advice: &str) -> Self {
+        self.message = format!("{}. {advice}", self.message.trim_end_matches('.'));
+        self
+    }
+
+    pub fn may_have_landed(&self) -> bool {
+        matches!(self.fault, Fault::Timeout | Fault::Unknown)
+    }
+}
+
+/// Bounds work made of several calls.
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = || Failure::new(Fault::Timeout, format!("no answer within {}", crate::words::span(limit)));
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(late()))
+}

@@ -1,0 +1,144 @@
+//! The 0.21 SDK on our transport and our tokens.
+//!
+//! Its own client has no timeout or pool, follows redirects and retries for a minute. Its errors quote whole
+//! replies, peeked messages included. So refusals become a `Failure` here, and none of its error texts is passed on.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use azure_core_legacy as sdk;
+use azure_storage::StorageCredentials;
+
+use super::{AUDIENCE, Account, Credential};
+use crate::azure::http::{Http, Reply, Request};
+use crate::azure::identity::{Holder, Token, Tokens};
+use crate::azure::{Failure, Fault};
+use crate::time::Time;
+
+pub struct Bridge {
+    pub http: Http,
+    pub tokens: Arc<Tokens>,
+    pub account: Arc<Account>,
+    /// The role that an identity needs here.
+    pub role: &'static str,
+    pub most_bytes: usize,
+}
+
+impl std::fmt::Debug for Bridge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Bridge")
+    }
+}
+
+/// A refusal keeps the service's time: the state store's clock is needed even when it says 404.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(Failure, Option<Time>);
+
+impl Bridge {
+    /// The SDK signs with a key or a SAS. Bearer tokens are added in `send`, which can renew one after a 401.
+    pub fn into_sdk(self) -> (sdk::ClientOptions, StorageCredentials) {
+        let credentials = match &self.account.credential {
+            Credential::Key { account, key } => {
+                StorageCredentials::access_key(account.clone(), key.secret().to_owned())
+            }
+            Credential::Sas(sas) => {
+                StorageCredentials::sas_token(sas.secret()).unwrap_or_else(|_| StorageCredentials::anonymous())
+            }
+            Credential::Identity(_) => StorageCredentials::anonymous(),
+        };
+        (
+            sdk::ClientOptions::new(sdk::TransportOptions::new(Arc::new(self))).retry(sdk::RetryOptions::none()),
+            credentials,
+        )
+    }
+
+    async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
+        let method = if *from.method() == sdk::Method::Put { http::Method::PUT } else { http::Method::GET };
+        let mut request = Request { most_bytes: self.most_bytes, ..Request::new(method, from.url().clone()) };
+        for (name, value) in from.headers().iter() {
+            request.set(name.as_str(), value.as_str())?;
+        }
+        if let Some(token) = token {
+            request.set("authorization", &format!("Bearer {}", token.secret.secret()))?;
+        }
+        if let sdk::Body::Bytes(body) = from.body() {
+            request.body = body.clone();
+        }
+        self.http.send(request).await
+    }
+
+    async fn exchange(&self, request: &sdk::Request) -> Result<Reply, Refused> {
+        let sent = match &self.account.credential {
+            Credential::Identity(selector) => {
+                let sent = self.tokens.authorized(selector, AUDIENCE, |token| self.send(request, Some(token))).await;
+                sent.map(|(reply, token)| (reply, Some(token)))
+            }
+            _ => self.send(request, None).await.map(|reply| (reply, None)),
+        };
+        let (reply, token) = sent.map_err(|failure| Refused(failure, None))?;
+        if reply.is_success() {
+            return Ok(reply);
+        }
+        Err(Refused(self.refusal(&reply, token.as_ref().map(|token| &token.holder)), reply.header_time("date")))
+    }
+
+    fn refusal(&self, reply: &Reply, holder: Option<&Holder>) -> Failure {
+        let body = reply.text();
+        let element = |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0);
+        let code = reply.quote(reply.header("x-ms-error-code").or_else(|| element("Code")).unwrap_or_default());
+        // The request ID and time that follow would make every failure read as a new one.
+        let text = element("Message").and_then(|message| message.split("RequestId:").next()).unwrap_or_default();
+        let fault = match (reply.status, code.as_str()) {
+            (401 | 403, _) => Fault::Denied,
+            (404, _) => Fault::Missing,
+            (412, "ConditionNotMet" | "") | (409, "BlobAlreadyExists" | "ContainerAlreadyExists") => Fault::Conflict,
+            (408 | 500.., _) => Fault::Unknown,
+            _ => Fault::Rejected,
+        };
+        let failure = Failure::refusal(fault, reply.status, code, &reply.quote(text));
+        if fault != Fault::Denied {
+            return failure;
+        }
+        let advice = match (holder, failure.code.as_str()) {
+            (Some(holder), "AuthorizationFailure") => format!(
+                "The account's firewall may be blocking this app. If not, the scaler's identity ({holder}) lacks the role {}.",
+                self.role
+            ),
+            (Some(holder), _) => format!("The scaler's identity ({holder}) needs the role {} there.", self.role),
+            (None, "KeyBasedAuthenticationNotPermitted") => {
+                "The account has shared keys off; use an identity connection.".into()
+            }
+            (None, _) => "Check the connection's key, or its SAS's permissions and expiry.".into(),
+        };
+        failure.advise(&advice)
+    }
+}
+
+#[async_trait]
+impl sdk::HttpClient for Bridge {
+    async fn execute_request(&self, request: &sdk::Request) -> sdk::Result<sdk::Response> {
+        let reply =
+            self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
+        let mut headers = sdk::headers::Headers::new();
+        for (name, value) in &reply.headers {
+            // Users' queue metadata is none of our business, and the SDK panics on some names.
+            if let (Ok(value), false) = (value.to_str(), name.as_str().starts_with("x-ms-meta-")) {
+                headers.insert(name.as_str().to_owned(), value.to_owned());
+            }
+        }
+        Ok(sdk::Response::new(sdk::StatusCode::Ok, headers, Box::pin(futures::stream::iter([Ok(reply.body)]))))
+    }
+}
+
+/// Our own failure from inside an SDK error, with the service's time if it answered.
+pub fn unwrap_error(error: &sdk::Error, expected: &str) -> (Failure, Option<Time>) {
+    let inner = error.get_ref().map(|inner| inner as &(dyn Error + 'static));
+    let ours =
+        std::iter::successors(inner, |error| (*error).source()).find_map(|error| error.downcast_ref::<Refused>());
+    match ours {
+        Some(Refused(failure, time)) => (failure.clone(), *time),
+        None => (Failure::new(Fault::Unknown, format!("the reply was not {expected}")), None),
+    }
+}

@@ -1,0 +1,38 @@
+//! Queues and the state blob. The frozen 0.21 SDK types stay inside this folder.
+
+mod blob;
+mod bridge;
+mod queue;
+
+use azure_core::credentials::Secret;
+use url::Url;
+
+pub use blob::{Blob, MOST_STATE_BYTES};
+pub use queue::Queues;
+
+use super::identity::Selector;
+
+pub const AUDIENCE: &str = "https://storage.azure.com";
+pub use azure_storage::{EMULATOR_ACCOUNT, EMULATOR_ACCOUNT_KEY};
+
+/// One service of one storage account, and how to prove ourselves to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    /// No query, and no trailing slash after a path.
+    pub url: Url,
+    pub credential: Credential,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Credential {
+    Identity(Selector),
+    Key { account: String, key: Secret },
+    Sas(Secret),
+}
+
+impl Account {
+    /// The address of a queue or container, for messages.
+    pub fn address(&self, name: &str) -> String {
+        format!("{}/{name}", self.url.as_str().trim_end_matches('/'))
+    }
+}

@@ -1,0 +1,69 @@
+//! What a target says about itself, and what came of a write, in the same terms for every kind.
+
+use serde_json::Value;
+
+use crate::azure::{Failure, Fault};
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// The count requested.
+    pub current: u32,
+    pub ready: Option<u32>,
+    pub lowest: u32,
+    pub highest: Option<u32>,
+    pub provisioning: Provisioning,
+    /// Why this target must not be written.
+    pub refusal: Option<Refusal>,
+    pub warnings: Vec<String>,
+    /// What the kind's write needs from this read, such as an ETag. It never outlives the tick.
+    pub(super) basis: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provisioning {
+    #[default]
+    Settled,
+    Busy,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// Something else scales this target.
+    Rival(String),
+    Unscalable(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Where to ask about the operation that the write started.
+    pub poll_url: Option<String>,
+}
+
+impl Reading {
+    pub fn of_count(current: u32) -> Self {
+        Self { current, ..Self::default() }
+    }
+
+    pub(super) fn refused(current: u32, refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::of_count(current) }
+    }
+
+    pub(super) fn of_resource(current: u32, resource: &Value) -> Self {
+        let state = resource["properties"]["provisioningState"].as_str().map(str::to_lowercase);
+        let provisioning = match state.as_deref() {
+            None | Some("succeeded" | "canceled") => Provisioning::Settled,
+            Some("failed") => Provisioning::Failed,
+            Some(_) => Provisioning::Busy,
+        };
+        Self { provisioning, ..Self::of_count(current) }
+    }
+}
+
+/// A count that is absent, negative or not a number is an error, never zero.
+pub(super) fn count_at(document: &Value, pointer: &str) -> Result<u32, Failure> {
+    let count = document.pointer(pointer).and_then(Value::as_u64).and_then(|count| count.try_into().ok());
+    count.ok_or_else(|| {
+        Failure::new(Fault::Unknown, format!("the reply has no count at {}", pointer[1..].replace('/', ".")))
+    })
+}

@@ -1,0 +1,92 @@
+//! One tick's calls about one target, counted for the request budget.
+
+use std::cell::Cell;
+
+use serde_json::Value;
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Reading, Target, Written};
+use crate::azure::api::{Api, Call};
+use crate::azure::http::Route;
+use crate::azure::operation::{self, Progress};
+use crate::azure::{Azure, Failure};
+
+pub struct Session<'a> {
+    azure: &'a Azure,
+    pub(super) target: &'a Target,
+    needs: Box<dyn Fn() -> String + 'a>,
+    calls: Cell<u32>,
+    deadline: Instant,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(azure: &'a Azure, target: &'a Target, deadline: Instant) -> Self {
+        let needs = Box::new(move || {
+            let profile = target.profile();
+            format!(
+                "the role \"queue-scaler {}\", or another that allows {}, on {}",
+                profile.label,
+                profile.actions.join(", "),
+                target.id.path
+            )
+        });
+        Self { azure, target, needs, calls: Cell::new(0), deadline }
+    }
+
+    /// Requests sent to Resource Manager so far.
+    pub fn calls(&self) -> u32 {
+        self.calls.get()
+    }
+
+    pub async fn read(&self) -> Result<Reading, Failure> {
+        self.target.id.kind.read(self).await.map_err(|failure| self.explain(failure, "reading"))
+    }
+
+    /// Taking the reading makes a write without a fresh read impossible to express.
+    pub async fn scale(&self, reading: &Reading, count: u32) -> Result<Written, Failure> {
+        self.target.id.kind.write(self, reading, count).await.map_err(|failure| self.explain(failure, "scaling"))
+    }
+
+    pub async fn poll(&self, url: &str) -> Progress {
+        // A poll that hangs must leave time for the read that follows it.
+        let deadline = Instant::now() + self.deadline.saturating_duration_since(Instant::now()) / 3;
+        operation::poll(&Api { deadline, ..self.arm() }, url).await
+    }
+
+    fn explain(&self, failure: Failure, doing: &str) -> Failure {
+        failure.during(&format!("{doing} {} {}", self.target.profile().label, self.target))
+    }
+
+    pub(super) fn arm(&self) -> Api<'_> {
+        Api {
+            http: &self.azure.http,
+            tokens: &self.azure.tokens,
+            identity: &self.target.identity,
+            base: &self.azure.arm,
+            audience: self.azure.arm_audience,
+            route: Route::Usual,
+            needs: &*self.needs,
+            calls: &self.calls,
+            deadline: self.deadline,
+        }
+    }
+
+    pub(super) fn api_version(&self) -> &str {
+        self.target.api_version.as_deref().unwrap_or(self.target.profile().api_version)
+    }
+
+    /// The target's URL, or one below it.
+    pub(super) fn url(&self, below: &str) -> Url {
+        self.arm().url(&format!("{}{below}", self.target.id.path), &[("api-version", self.api_version())])
+    }
+
+    pub(super) async fn get(&self, below: &str) -> Result<Value, Failure> {
+        self.arm().get(self.url(below)).await
+    }
+
+    pub(super) async fn write(&self, call: Call<'_>) -> Result<Written, Failure> {
+        let reply = Api { http: &self.azure.slow_http, ..self.arm() }.send(call).await?;
+        Ok(Written { poll_url: operation::poll_url(&reply) })
+    }
+}

@@ -1,0 +1,107 @@
+//! `init`: makes this folder ready for plain `func start`.
+//!
+//! The host finds functions only one level below the root, so `function_definitions/` alone gives it none.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
+
+use super::{Exit, print};
+use crate::app_files::{FUNCTIONS, HOST_JSON, SAMPLE_SETTINGS};
+use crate::settings::file::{self, LOCAL};
+
+const HANDLER_PATH: &str = "AzureFunctionsJobHost__customHandler__description__defaultExecutablePath";
+
+pub fn run() -> Result<(), Exit> {
+    let binary =
+        std::env::current_exe().map_err(|error| Exit::failed(format!("cannot find this program's path: {error}")))?;
+    // Whatever can be refused is refused before anything is written.
+    let current = if Path::new(LOCAL).exists() {
+        file::read_text(Path::new(LOCAL)).map_err(Exit::usage)?
+    } else {
+        SAMPLE_SETTINGS.into()
+    };
+    let settings = with_handler_path(&current, &binary.to_string_lossy())
+        .map_err(|why| Exit::usage(format!("{LOCAL}: {why}. It was left as it is")))?;
+
+    for (name, definition) in FUNCTIONS {
+        let path = Path::new(name).join("function.json");
+        if let Some(old) = fs::read(&path).ok().filter(|old| old != definition.as_bytes()) {
+            write(&path.with_extension("json.old"), &old)?;
+        }
+        write(&path, definition.as_bytes())?;
+    }
+    match fs::read("host.json") {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            write(Path::new("host.json"), HOST_JSON.as_bytes())?
+        }
+        Ok(host) if !crate::text::decode(&host).contains("customHandler") => {
+            print("kept host.json, but it has no customHandler section: move it away and run init again");
+        }
+        _ => {}
+    }
+    write(Path::new(LOCAL), settings.as_bytes())?;
+    ignore_in_git()?;
+    print(&format!("Ready. Check the settings in {LOCAL}, then run: func start"));
+    Ok(())
+}
+
+/// Edits the text in place, so that the user's comments and order survive.
+fn with_handler_path(text: &str, binary: &str) -> Result<String, String> {
+    file::parse(text)?;
+    let document = CstRootNode::parse(text, &ParseOptions::default()).map_err(|_| "not valid JSON")?;
+    let root = document.object_value().ok_or("`func start` needs an object with \"Values\" here")?;
+    // Core Tools takes a missing flag to mean that the values are encrypted.
+    if member(&root, "IsEncrypted").is_none() {
+        root.insert(0, "IsEncrypted", false.into());
+    }
+    let values = match member(&root, "Values") {
+        Some(values) => values.object_value_or_set(),
+        None => root.object_value_or_set("Values"),
+    };
+    // Without these two, `func start` stops to ask for a runtime, and the timer never fires.
+    for (name, value) in [("FUNCTIONS_WORKER_RUNTIME", "custom"), ("SCALER_SCHEDULE", "*/15 * * * * *")] {
+        if member(&values, name).is_none() {
+            values.append(name, value.into());
+        }
+    }
+    match member(&values, HANDLER_PATH) {
+        Some(path) => path.set_value(binary.into()),
+        None => _ = values.append(HANDLER_PATH, binary.into()),
+    }
+    Ok(document.to_string())
+}
+
+fn member(object: &CstObject, name: &str) -> Option<CstObjectProp> {
+    let is_named = |property: &CstObjectProp| {
+        Some(property.name()?.decoded_value().ok()?.replace(':', "__").eq_ignore_ascii_case(name))
+    };
+    object.properties().into_iter().find(|property| is_named(property) == Some(true))
+}
+
+fn ignore_in_git() -> Result<(), Exit> {
+    let path = Path::new(".gitignore");
+    let mut text = if path.exists() { file::read_text(path).map_err(Exit::failed)? } else { String::new() };
+    let before = text.len();
+    for pattern in FUNCTIONS.iter().map(|(name, _)| format!("/{name}/")).chain([format!("/{LOCAL}")]) {
+        if !text.lines().any(|line| line.trim() == pattern) {
+            text += if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text += &format!("{pattern}\n");
+        }
+    }
+    if text.len() == before { Ok(()) } else { write(path, text.as_bytes()) }
+}
+
+/// Replaces the file in one step, and leaves it alone if it is right already: the host restarts on any change.
+fn write(path: &Path, content: &[u8]) -> Result<(), Exit> {
+    if fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    super::replace_file(path, |file| file.write_all(content))
+        .map_err(|error| Exit::failed(format!("cannot write {}: {error}", path.display())))?;
+    print(&format!("wrote {}", path.display()));
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The command line: arguments here, and one file per command.
+
+mod init;
+mod output;
+mod serve;
+mod status;
+mod table;
+mod tick;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::settings::{Vars, file};
+use crate::tick::App;
+use crate::words::one_line;
+use output::{Exit, print, print_json, replace_file};
+
+/// Scales workers on an Azure Storage Queue. With no command, runs as the Azure Functions custom handler.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Example:\n  queue-scaler init && func start\n\nExit codes: 0 fine, 1 something failed, 2 bad settings or usage."
+)]
+struct Cli {
+    /// Read settings from FILE, below the environment's [default: ./local.settings.json]
+    ///
+    /// FILE is a local.settings.json, or what `az functionapp config appsettings list` prints.
+    #[arg(long, global = true, value_name = "FILE")]
+    settings: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run as the custom handler; reads only the environment
+    #[command(after_help = "Example:\n  FUNCTIONS_CUSTOMHANDLER_PORT=8080 queue-scaler serve")]
+    Serve,
+    /// Make this folder ready for `func start`
+    #[command(after_help = "Example:\n  queue-scaler init && func start")]
+    Init,
+    /// Run one tick, which may scale the targets
+    #[command(after_help = "Example:\n  SCALER_DRY_RUN=true queue-scaler tick")]
+    Tick(Reporting),
+    /// Show the last stored report
+    #[command(after_help = "Example:\n  queue-scaler status --json")]
+    Status(Reporting),
+}
+
+#[derive(Args)]
+struct Reporting {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Runs the program with the process's arguments and environment.
+pub fn main() -> ExitCode {
+    match actix_web::rt::System::new().block_on(run(Cli::parse())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(exit) => {
+            _ = writeln!(std::io::stderr(), "error: {}", one_line(&exit.message, 8000));
+            ExitCode::from(exit.code)
+        }
+    }
+}
+
+async fn run(cli: Cli) -> Result<(), Exit> {
+    let settings = cli.settings.as_deref();
+    let app = || vars(settings).map(|vars| App::on_network(&vars));
+    match cli.command.unwrap_or(Command::Serve) {
+        Command::Serve | Command::Init if settings.is_some() => Err(Exit::usage(
+            "this command does not take --settings: serve reads the environment, and init ./local.settings.json".into(),
+        )),
+        Command::Serve => serve::run().await,
+        Command::Init => init::run(),
+        Command::Tick(options) => tick::run(&app()?, &options).await,
+        Command::Status(options) => status::run(&app()?, &options).await,
+    }
+}
+
+fn vars(settings: Option<&Path>) -> Result<Vars, Exit> {
+    let path = settings.or(Some(Path::new(file::LOCAL)).filter(|local| local.exists()));
+    Ok(Vars::from_env().over(path.map(file::read).transpose().map_err(Exit::usage)?.unwrap_or_default()))
+}

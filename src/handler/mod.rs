@@ -1,0 +1,56 @@
+//! The custom handler: the HTTP server that the Functions host starts and calls.
+//!
+//! It stays up whatever the settings say, because the host shuts down after three crashes.
+
+mod span;
+mod status;
+mod timer;
+
+use std::net::Ipv4Addr;
+
+use actix_web::http::StatusCode;
+use actix_web::middleware::NormalizePath;
+use actix_web::{HttpResponse, HttpServer, Resource, Route, web};
+use serde_json::json;
+use tracing_actix_web::TracingLogger;
+
+use crate::tick::App;
+
+pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
+    let app = web::Data::new(app);
+    let server = HttpServer::new(move || {
+        actix_web::App::new()
+            .app_data(app.clone())
+            .wrap(NormalizePath::trim())
+            .wrap(TracingLogger::<span::Invocation>::new())
+            // The host's readiness probe.
+            .route(
+                "/",
+                web::get().to(async || {
+                    HttpResponse::Ok().json(json!({"name": "queue-scaler", "version": env!("CARGO_PKG_VERSION")}))
+                }),
+            )
+            .service(function("tick", web::post().to(timer::tick)))
+            .service(function("api/status", web::get().to(status::status)))
+            .default_service(web::to(async || refuse(StatusCode::NOT_FOUND, "no such route; try GET /api/status")))
+    })
+    // A tick waits on the network, and the smallest instance has a quarter of a core.
+    .workers(1)
+    // Longer than the host's idle connections live, so that it never sends a tick on one that we are closing.
+    .keep_alive(std::time::Duration::from_secs(300))
+    .shutdown_timeout(5)
+    // The host sends no credential, so nobody else may reach this port.
+    .bind((Ipv4Addr::LOCALHOST, port))?;
+    tracing::info!(event = "listening", port = server.addrs().first().map(|address| address.port()));
+    server.run().await
+}
+
+/// The host matches routes in any letter case, and passes on the caller's spelling.
+fn function(path: &str, route: Route) -> Resource {
+    let wrong_method = web::to(async || refuse(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method"));
+    web::resource(format!("/{{route:(?i:{path})}}")).route(route).default_service(wrong_method)
+}
+
+fn refuse(status: StatusCode, error: &str) -> HttpResponse {
+    HttpResponse::build(status).json(json!({"error": error}))
+}

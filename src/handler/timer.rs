@@ -1,0 +1,53 @@
+//! The timer function, by the host's envelope protocol.
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpResponse, web};
+use futures::StreamExt;
+use serde_json::json;
+use tracing::Instrument;
+
+use super::refuse;
+use crate::report::Report;
+use crate::tick::{App, Outcome};
+
+const MOST_BODY_BYTES: usize = 16 << 20;
+
+/// An empty or non-JSON answer would hang the host's timer until `functionTimeout`.
+pub async fn tick(app: web::Data<App>, body: web::Payload) -> HttpResponse {
+    if let Err(refusal) = discard(body).await {
+        return refusal;
+    }
+    let (status, report) = run(app).await;
+    let logs: Vec<String> = report.failure().into_iter().collect();
+    HttpResponse::build(status).json(json!({"Outputs": {}, "Logs": logs, "ReturnValue": null}))
+}
+
+/// The timer's body has broken strict parsers before, and we have the store's clock, so it is never looked at.
+pub async fn discard(mut body: web::Payload) -> Result<(), HttpResponse> {
+    let mut length = 0;
+    while let Ok(Some(Ok(chunk))) = tokio::time::timeout(std::time::Duration::from_secs(2), body.next()).await {
+        length += chunk.len();
+        if length > MOST_BODY_BYTES {
+            return Err(refuse(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request body is over the limit of 16 MiB; send none",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The tick is a task of its own, so a caller that hangs up cannot stop it between its commit and its record.
+pub async fn run(app: web::Data<App>) -> (StatusCode, Report) {
+    let task = actix_web::rt::spawn(async move { app.tick().await }.in_current_span());
+    let crashed = |_| {
+        (Outcome::Failed, Report { error: Some("the tick crashed; please report this".into()), ..Report::default() })
+    };
+    let (outcome, report) = task.await.unwrap_or_else(crashed);
+    // The host discards the body of a 500, so stderr is the only place where the cause survives.
+    if let Some(failure) = report.failure() {
+        let failing = report.scalers.iter().filter(|row| row.error.is_some()).count();
+        tracing::error!(event = "tick-failed", failing, "{failure}");
+    }
+    (if outcome == Outcome::Fine { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, report)
+}

@@ -1,0 +1,21 @@
+//! The inside of the `queue-scaler` program.
+//!
+//! This library is internal: it exists for `main.rs` and the tests, and may change in any release.
+//! The public interface is the program's settings, commands, routes and JSON fields.
+
+mod app_files;
+mod azure;
+mod cli;
+mod handler;
+mod logging;
+mod report;
+mod scaling;
+mod settings;
+mod state;
+mod text;
+mod tick;
+mod time;
+mod words;
+
+#[doc(hidden)]
+pub use cli::main;

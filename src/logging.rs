@@ -1,0 +1,88 @@
+//! One JSON object per line. The host reads stdout as information, and stderr as warnings and errors.
+
+use std::fmt::Debug;
+use std::io::Write;
+
+use serde_json::{Map, Value};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+const OURS: &str = env!("CARGO_CRATE_NAME");
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sink {
+    Host,
+    /// For commands, whose stdout is their result.
+    StderrOnly,
+}
+
+/// `RUST_LOG` sets the level of our own events and nothing else. Other crates' are dropped at every level,
+/// because the storage SDK logs each request with its `authorization` header in clear.
+pub fn start(sink: Sink) {
+    let asked = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse::<Targets>().ok());
+    // A stray RUST_LOG meant for another crate must not silence us.
+    let asked = asked.filter(|targets| {
+        targets.default_level().is_some() || targets.iter().any(|(target, _)| target.starts_with(OURS))
+    });
+    let filter = tracing_subscriber::filter::filter_fn(move |meta| {
+        let wanted = asked
+            .as_ref()
+            .map_or(*meta.level() <= Level::INFO, |targets| targets.would_enable(meta.target(), meta.level()));
+        meta.target().starts_with(OURS) && (meta.is_span() || wanted)
+    });
+    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(JsonLines(sink)).with(filter));
+}
+
+struct JsonLines(Sink);
+
+#[derive(Default)]
+struct Line(Map<String, Value>);
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.insert(field.name().into(), value.into());
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.insert(field.name().into(), value.into());
+    }
+
+    /// `tracing` has no arrays or nulls, so a field named `fields` carries a JSON object that is merged into the line.
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        let text = format!("{value:?}");
+        match (field.name() == "fields").then(|| serde_json::from_str::<Map<String, Value>>(&text)) {
+            Some(Ok(fields)) => self.0.extend(fields),
+            _ => self.record_str(field, &text),
+        }
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
+    fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
+        let mut line = Line::default();
+        attributes.record(&mut line);
+        context.span(id).iter().for_each(|span| span.extensions_mut().insert(std::mem::take(&mut line)));
+    }
+
+    fn on_event(&self, event: &Event, context: Context<S>) {
+        let level = *event.metadata().level();
+        let mut line = Line::default();
+        line.0.insert("timestamp".into(), format!("{:.3}", jiff::Timestamp::now()).into());
+        line.0.insert("level".into(), level.as_str().to_lowercase().into());
+        for span in context.event_scope(event).into_iter().flatten() {
+            line.0.extend(span.extensions().get::<Line>().iter().flat_map(|fields| fields.0.clone()));
+        }
+        event.record(&mut line);
+        let text = format!("{}\n", Value::Object(line.0));
+        // A closed pipe must not stop the scaling.
+        _ = if self.0 == Sink::Host && level >= Level::INFO {
+            std::io::stdout().write_all(text.as_bytes())
+        } else {
+            std::io::stderr().write_all(text.as_bytes())
+        };
+    }
+}

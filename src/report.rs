@@ -1,0 +1,113 @@
+//! What a tick tells people. The JSON fields are a public interface: add, never rename.
+
+use serde::{Deserialize, Serialize};
+
+use crate::scaling::{Reason, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// `None` until a tick has run.
+    pub time: Option<jiff::Timestamp>,
+    pub identity: Option<Identity>,
+    /// What went wrong with the app as a whole: its settings or its state store.
+    pub error: Option<String>,
+    pub warnings: Vec<String>,
+    pub scalers: Vec<ScalerReport>,
+}
+
+/// Whose identity does the polling. The IDs are known once a token has been needed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub source: String,
+    pub api_version: Option<String>,
+    pub client_id: Option<String>,
+    pub principal_id: Option<String>,
+    pub tenant_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScalerReport {
+    pub name: String,
+    pub target: Option<String>,
+    pub depth: Option<u64>,
+    pub current: Option<u32>,
+    pub ready: Option<u32>,
+    pub desired: Option<u32>,
+    pub action: Action,
+    /// The target accepted the change. False for a hold, a dry run and a write that failed.
+    pub applied: bool,
+    pub reason: Reason,
+    pub message: String,
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Hold,
+    ScaleOut,
+    ScaleIn,
+}
+
+impl Action {
+    pub fn between(current: u32, desired: u32) -> Self {
+        match desired.cmp(&current) {
+            std::cmp::Ordering::Equal => Self::Hold,
+            std::cmp::Ordering::Greater => Self::ScaleOut,
+            std::cmp::Ordering::Less => Self::ScaleIn,
+        }
+    }
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Hold => "hold",
+            Self::ScaleOut => "scale-out",
+            Self::ScaleIn => "scale-in",
+        }
+    }
+}
+
+impl ScalerReport {
+    /// A hold with every number unknown.
+    pub fn hold(name: &str, reason: Reason, message: String) -> Self {
+        Self {
+            name: name.into(),
+            target: None,
+            depth: None,
+            current: None,
+            ready: None,
+            desired: None,
+            action: Action::Hold,
+            applied: false,
+            reason,
+            message,
+            error: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn add_error(&mut self, error: &str) {
+        self.error = Some(match self.error.take() {
+            Some(earlier) if earlier.contains(error) => earlier,
+            Some(earlier) => format!("{earlier} Also: {error}"),
+            None => error.into(),
+        });
+    }
+}
+
+impl Report {
+    /// The failures in one bounded sentence, or `None` if there were none.
+    pub fn failure(&self) -> Option<String> {
+        const SHOWN: usize = 3;
+        let of_scalers = self.scalers.iter().filter_map(|s| Some(format!("{}: {}", s.name, s.error.as_ref()?)));
+        let mut all = self.error.iter().cloned().chain(of_scalers);
+        let shown = all.by_ref().take(SHOWN).collect::<Vec<_>>().join(" | ");
+        match all.count() {
+            0 => (!shown.is_empty()).then_some(shown),
+            more => Some(format!("{shown} | and {more} more")),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The delays: a change must have been wanted for a while before it is made.
+
+use super::{Decision, Memory, Observation, Policy, Reason};
+use crate::words::span;
+
+/// Goes in only to the highest count wanted during a full, unbroken `SCALE_IN_DELAY`.
+pub(super) fn earn_scale_in(
+    decision: &mut Decision,
+    wanted: u32,
+    policy: &Policy,
+    memory: &mut Memory,
+    seen: &Observation,
+) {
+    let (now, current, delay) = (seen.time, seen.replicas, policy.scale_in_delay);
+    let highest = memory.highest.push(now, wanted, delay, u32::max);
+    if decision.desired >= current {
+        return;
+    }
+    let (since, cause) = *memory.watching.get_or_insert((now, Reason::StateLost));
+    let left = |start| span(delay.saturating_sub(now.since(start)));
+    if highest < current && now.since(since) < delay {
+        let clause = format!("{}, so scale-in waits another {} of {}", restarted_by(cause), left(since), span(delay));
+        decision.overrule(current, cause, &clause);
+    } else if highest > decision.desired {
+        let ended = memory.highest.extreme_ended().unwrap_or(now);
+        let clause =
+            format!("{highest} were wanted within the last {}, which counts for another {}", span(delay), left(ended));
+        decision.overrule(highest.min(current), Reason::ScaleInDelay, &clause);
+    }
+}
+
+fn restarted_by(cause: Reason) -> &'static str {
+    match cause {
+        Reason::StateLost => "the stored state was lost",
+        Reason::OutsideChange => "the count was changed from outside",
+        Reason::ClockJump => "the clock jumped",
+        Reason::MissedTicks => "there was a gap between ticks",
+        Reason::DepthRecovered => "the depth was unreadable",
+        Reason::SettingsChanged => "the settings changed",
+        _ => "this target was first seen only recently",
+    }
+}

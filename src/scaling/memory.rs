@@ -1,0 +1,113 @@
+//! What a scaler remembers between ticks, and the events that make it distrust that memory.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::window::Window;
+use super::{Observation, Reason};
+use crate::time::Time;
+
+/// The store's clock has one-second resolution and several front ends, so small steps back are noise.
+pub const CLOCK_NOISE: Duration = Duration::from_secs(2);
+const SHORTEST_GAP: Duration = Duration::from_secs(60);
+/// Resource Manager gives a provider 60 seconds. A count that appears much later is someone else's doing.
+const LATEST_LANDING: Duration = Duration::from_secs(120);
+const SPACINGS_KEPT: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    last_tick: Option<Time>,
+    /// Seconds between the latest ticks.
+    spacings: Vec<u32>,
+    /// The count that the target is believed to have.
+    replicas: Option<u32>,
+    /// The latest count asked for and not yet seen, and when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    asked: Option<(u32, Time)>,
+    /// Why the scale-in window must start again at the next complete observation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interrupted: Option<Reason>,
+    /// When and why the present unbroken run of observations began.
+    pub(super) watching: Option<(Time, Reason)>,
+    #[serde(skip_serializing_if = "Window::is_empty")]
+    pub(super) highest: Window,
+}
+
+impl Memory {
+    pub fn replicas(&self) -> Option<u32> {
+        self.replicas
+    }
+
+    /// Restarts the scale-in window for a cause that observations do not show.
+    pub fn interrupt(&mut self, cause: Reason) {
+        self.interrupted.get_or_insert(cause);
+    }
+
+    /// Notes a count that is being written, so that seeing it later is no outside change.
+    pub fn ask(&mut self, count: u32, now: Time) {
+        self.asked = Some((count, now));
+    }
+
+    /// Notes that the count asked for was not written after all.
+    pub fn withdraw(&mut self) {
+        self.asked = None;
+    }
+
+    /// Notes that the target took the count asked for.
+    pub fn confirm(&mut self) {
+        if let Some((count, _)) = self.asked.take() {
+            self.replicas = Some(count);
+        }
+    }
+
+    /// Takes in the time and count of an observation. Returns the count expected, if someone else changed it.
+    pub(super) fn notice(&mut self, seen: &Observation) -> Option<u32> {
+        self.notice_time(seen.time);
+        let expected = self.notice_count(seen);
+        if seen.is_complete() {
+            if let Some(cause) = self.interrupted.take() {
+                self.watching = Some((seen.time, cause));
+                self.highest = Window::default();
+            }
+        } else {
+            self.interrupted = Some(Reason::DepthRecovered);
+        }
+        expected
+    }
+
+    fn notice_time(&mut self, now: Time) {
+        let Some(last) = self.last_tick.replace(now) else { return self.interrupt(Reason::FirstSight) };
+        if last.since(now) > CLOCK_NOISE {
+            return self.interrupt(Reason::ClockJump);
+        }
+        let spacing = now.since(last);
+        if spacing > SHORTEST_GAP.max(self.usual_spacing() * 3) {
+            self.interrupt(Reason::MissedTicks);
+        }
+        if self.spacings.len() >= SPACINGS_KEPT {
+            self.spacings.remove(0);
+        }
+        self.spacings.push(spacing.as_secs_f64().round() as u32);
+    }
+
+    /// The lower median, so that one outage does not pass for the schedule.
+    fn usual_spacing(&self) -> Duration {
+        let mut sorted = self.spacings.clone();
+        sorted.sort_unstable();
+        let median = sorted.get(sorted.len().saturating_sub(1) / 2);
+        median.map_or(Duration::ZERO, |seconds| Duration::from_secs((*seconds).into()))
+    }
+
+    fn notice_count(&mut self, seen: &Observation) -> Option<u32> {
+        if self.asked.is_some_and(|(count, _)| count == seen.replicas) {
+            self.confirm();
+        }
+        self.asked.take_if(|(_, when)| seen.time.since(*when) > LATEST_LANDING);
+        let expected = self.replicas.replace(seen.replicas).filter(|expected| *expected != seen.replicas)?;
+        self.asked = None;
+        self.interrupt(Reason::OutsideChange);
+        Some(expected)
+    }
+}

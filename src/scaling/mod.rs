@@ -1,0 +1,138 @@
+//! The decision: from a policy, a memory and an observation to a count and its reason.
+//!
+//! Nothing here does I/O, reads a clock or knows a kind of target.
+
+mod backlog;
+mod bounds;
+mod delay;
+mod memory;
+mod reason;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use backlog::Backlog;
+pub use memory::{CLOCK_NOISE, Memory};
+pub use reason::Reason;
+
+use crate::time::{Time, unix_seconds};
+use crate::words::count;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub backlog: Backlog,
+    pub activation: u64,
+    pub min: u32,
+    pub max: u32,
+    pub scale_in_delay: Duration,
+}
+
+impl Policy {
+    /// The settings that decide what counts as low demand, and for how long.
+    pub fn measure(&self) -> String {
+        format!("{} {} {}", self.backlog.queue_length, self.activation, self.scale_in_delay.as_secs())
+    }
+}
+
+/// What one tick saw. This is also the logged form of a decision's inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    #[serde(with = "unix_seconds")]
+    pub time: Time,
+    /// `None` when no queue could be read.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub depth: Option<u64>,
+    /// Some of the demand could not be read, so `depth` is a lower bound.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partial: bool,
+    pub replicas: u32,
+    pub ready: Option<u32>,
+    /// The range that the target itself accepts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lowest: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub highest: Option<u32>,
+}
+
+impl Observation {
+    fn is_complete(&self) -> bool {
+        self.depth.is_some() && !self.partial
+    }
+}
+
+/// Keeps stored and logged documents short.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    pub desired: u32,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Decision {
+    fn new(desired: u32, reason: Reason, message: String) -> Self {
+        Self { desired, reason, message }
+    }
+
+    /// A stronger rule takes over the count and the code. The sentence keeps what came before, so it tells the whole story.
+    pub fn overrule(&mut self, desired: u32, reason: Reason, clause: &str) {
+        self.desired = desired;
+        self.reason = reason;
+        self.message.push_str("; ");
+        self.message.push_str(clause);
+    }
+}
+
+/// Rules run from the weakest to the strongest, each free to overrule those before it.
+pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision, Memory) {
+    let mut memory = memory.clone();
+    let expected = memory.notice(seen);
+    let current = seen.replicas;
+
+    let mut decision = match seen.depth {
+        Some(depth) => follow_demand(depth, policy, &mut memory, seen),
+        None => Decision::new(
+            current,
+            Reason::DepthUnreadable,
+            format!("the depth is unreadable at {}", count(current, "replica")),
+        ),
+    };
+    bounds::apply(&mut decision, policy, seen);
+
+    if decision.desired < current && !seen.is_complete() {
+        let reason = if seen.depth.is_some() { Reason::DepthPartial } else { Reason::DepthUnreadable };
+        decision.overrule(current, reason, "demand that could not be read never lowers a count");
+    }
+    if let Some(expected) = expected {
+        decision.message.push_str(&format!(" (someone else changed the count from {expected} to {current})"));
+    }
+    if decision.desired != current {
+        memory.ask(decision.desired, seen.time);
+    }
+    (decision, memory)
+}
+
+fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
+    let mut decision = if depth == 0 {
+        Decision::new(0, Reason::Idle, "0 messages need 0 replicas".into())
+    } else if depth <= policy.activation {
+        let message = format!("a depth of {depth} is not above ACTIVATION_QUEUE_LENGTH, {}", policy.activation);
+        Decision::new(0, Reason::BelowActivation, message)
+    } else {
+        policy.backlog.recommend(depth, seen.replicas)
+    };
+    let wanted = decision.desired.min(policy.max);
+    // Bounded first, so that a pool resting on its minimum is not said to be waiting out a delay.
+    bounds::apply(&mut decision, policy, seen);
+    if seen.is_complete() {
+        delay::earn_scale_in(&mut decision, wanted, policy, memory, seen);
+    }
+    decision
+}

@@ -1,0 +1,57 @@
+//! Stories about the decision, on a clock that the test moves.
+
+mod hpa_cases;
+mod window;
+
+use super::*;
+
+/// A pool that follows every decision at once.
+#[derive(Clone)]
+struct Pool {
+    policy: Policy,
+    memory: Memory,
+    seen: Observation,
+}
+
+impl Pool {
+    /// The default settings, with a maximum of 1,000.
+    fn of(replicas: u32) -> Self {
+        let policy = crate::settings::policy_from(&[("MAX_REPLICAS", "1000")]);
+        Self {
+            policy,
+            memory: Memory::default(),
+            seen: Observation { time: Time::from_seconds(1_800_000_000), replicas, ..Observation::default() },
+        }
+    }
+
+    fn with(self, settings: &[(&str, &str)]) -> Self {
+        let mut all = vec![("MAX_REPLICAS", "1000")];
+        all.retain(|(key, _)| settings.iter().all(|(given, _)| given != key));
+        all.extend(settings);
+        Self { policy: crate::settings::policy_from(&all), ..self }
+    }
+
+    fn decide_after(&mut self, seconds: i64, depth: Option<u64>) -> Decision {
+        self.seen.time.0 += seconds * 1000;
+        self.seen.depth = depth;
+        let (decision, memory) = decide(&self.policy, &self.memory, &self.seen);
+        // Through the stored form, as between two real ticks.
+        self.memory = serde_json::from_value(serde_json::to_value(memory).unwrap()).unwrap();
+        self.seen.replicas = decision.desired;
+        decision
+    }
+
+    fn after(&mut self, seconds: i64, depth: impl Into<Option<u64>>) -> (u32, &'static str) {
+        let decision = self.decide_after(seconds, depth.into());
+        (decision.desired, decision.reason.code())
+    }
+
+    fn now(&mut self, depth: impl Into<Option<u64>>) -> (u32, &'static str) {
+        self.after(0, depth)
+    }
+
+    /// Ticks every 15 seconds for this long, and returns the last.
+    fn during(&mut self, seconds: i64, depth: impl Into<Option<u64>> + Copy) -> (u32, &'static str) {
+        (0..seconds / 15).map(|_| self.after(15, depth)).last().unwrap()
+    }
+}

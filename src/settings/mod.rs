@@ -1,0 +1,101 @@
+//! App settings to validated values, with every error at once. No error shows a secret.
+
+mod app;
+mod connection;
+mod fields;
+pub mod file;
+mod identity;
+mod names;
+mod policy;
+mod queues;
+mod scaler;
+#[cfg(test)]
+mod tests;
+mod values;
+mod vars;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use app::{AppWide, Basis, LONGEST_READ};
+pub use queues::QueueRef;
+pub use scaler::Scaler;
+#[cfg(test)]
+pub use tests::policy_from;
+pub use vars::Vars;
+
+use crate::azure::storage::Account;
+use connection::Connections;
+use fields::Fields;
+use names::Names;
+use queues::Accounts;
+
+pub struct Settings {
+    pub basis: Basis,
+    /// `None` if the app-wide settings are wrong.
+    pub app: Option<AppWide>,
+    /// What stops every scaler.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Sorted by name.
+    pub scalers: Vec<Scaler>,
+    pub broken: Vec<Broken>,
+    pub accounts: Vec<Arc<Account>>,
+}
+
+/// A scaler whose settings are wrong. It writes nothing, and stops no other.
+pub struct Broken {
+    pub name: String,
+    pub errors: Vec<String>,
+}
+
+impl Settings {
+    pub fn read(vars: &Vars) -> Self {
+        let mut names = Names::sort(vars);
+        let mut warnings = std::mem::take(&mut names.warnings);
+        let mut fields = Fields::new(vars, &names.app, "SCALER_".into());
+        let (basis, app) = app::read(&mut fields, &mut warnings);
+        let mut errors = fields.errors;
+
+        let connections = Connections { vars, cloud: basis.cloud, identity: &basis.identity };
+        let mut accounts = Accounts::new(&connections);
+        if names.scalers.is_empty() {
+            // Reading the defaults as a scaler names every key that it lacks, SCALER_TARGET among them.
+            let mut fields = Fields::new(vars, &names.defaults.given, "SCALER_".into());
+            scaler::read("default", &mut fields, &mut accounts, &basis.identity);
+            errors.extend(names.defaults.errors.iter().cloned().chain(fields.errors));
+        }
+        let (mut scalers, mut broken) = (Vec::new(), Vec::new());
+        for (name, own) in &names.scalers {
+            let group = names.merged(name, own);
+            let mut fields = Fields::new(vars, &group.given, prefix(name));
+            fields.errors = group.errors.clone();
+            match scaler::read(name, &mut fields, &mut accounts, &basis.identity) {
+                Some(scaler) => scalers.push(scaler),
+                None => broken.push(Broken { name: name.clone(), errors: fields.errors }),
+            }
+        }
+        refuse_shared_targets(&mut scalers, &mut broken);
+        let accounts = accounts.all;
+        Self { basis, app, errors, warnings, scalers, broken, accounts }
+    }
+}
+
+fn prefix(scaler: &str) -> String {
+    if scaler == "default" { "SCALER_".into() } else { format!("SCALER__{}__", scaler.to_uppercase()) }
+}
+
+/// Two scalers on one target would undo each other's work, and nothing says which is right.
+fn refuse_shared_targets(scalers: &mut Vec<Scaler>, broken: &mut Vec<Broken>) {
+    let mut owners: HashMap<String, Vec<String>> = HashMap::new();
+    for scaler in scalers.iter() {
+        owners.entry(scaler.key.clone()).or_default().push(scaler.name.clone());
+    }
+    scalers.retain(|scaler| {
+        let Some(other) = owners[&scaler.key].iter().find(|owner| **owner != scaler.name) else { return true };
+        let (ours, theirs) = (prefix(&scaler.name), prefix(other));
+        let error = format!("{ours}TARGET is also the target of scaler {other} ({theirs}TARGET). Keep one scaler, and list both queues in its QUEUE");
+        broken.push(Broken { name: scaler.name.clone(), errors: vec![error] });
+        false
+    });
+}

@@ -1,0 +1,116 @@
+//! The `QUEUE` setting: which queues, in which accounts, read with which credential.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::connection::{self, Connections, Service};
+use super::values;
+use crate::azure::http::may_carry_token;
+use crate::azure::storage::{Account, Credential};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct QueueRef {
+    /// An index into `Settings::accounts`.
+    pub account: usize,
+    pub name: String,
+}
+
+/// One entry of the setting, before it is tied to a connection.
+pub struct Entry {
+    service: Option<(Url, Option<Credential>)>,
+    name: String,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
+    Ok(vec![entry(text)?])
+}
+
+fn entry(text: &str) -> Result<Entry, String> {
+    if !text.contains("://") {
+        return Ok(Entry { service: None, name: queue_name(text)? });
+    }
+    let mut url = values::http_url(text)?;
+    let sas = url
+        .query()
+        .map(|query| connection::sas_credential(query).ok_or("has a query that is not a SAS"))
+        .transpose()?;
+    let path = url.path().trim_end_matches('/').to_owned();
+    let (parent, name) = path.rsplit_once('/').ok_or("names no queue; add /NAME to the URL")?;
+    url.set_path(parent);
+    Ok(Entry { service: Some((connection::service_url(url), sas)), name: queue_name(name)? })
+}
+
+/// Queue names are lower case. Functions lowers the ones it is given, so we do too.
+fn queue_name(text: &str) -> Result<String, String> {
+    let name = text.to_lowercase();
+    let pieces_valid =
+        name.split('-').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()));
+    if pieces_valid && (3..=63).contains(&name.len()) {
+        Ok(name)
+    } else {
+        Err("is not a queue name: 3 to 63 letters, digits and single inner hyphens".into())
+    }
+}
+
+/// Gives equal accounts one index, so that they share a client and a queue is read once.
+pub struct Accounts<'a> {
+    connections: &'a Connections<'a>,
+    by_connection: HashMap<String, Result<usize, String>>,
+    pub all: Vec<Arc<Account>>,
+}
+
+impl<'a> Accounts<'a> {
+    pub fn new(connections: &'a Connections<'a>) -> Self {
+        Self { connections, by_connection: HashMap::new(), all: Vec::new() }
+    }
+
+    pub fn resolve(&mut self, entry: Entry, connection: Option<&str>) -> Result<QueueRef, String> {
+        let account = match entry.service {
+            None => self.of_connection(connection.unwrap_or(connection::DEFAULT))?,
+            Some((url, Some(credential))) => self.index(Account { url, credential }),
+            Some((url, None)) => self.of_url(url, connection)?,
+        };
+        Ok(QueueRef { account, name: entry.name })
+    }
+
+    fn of_connection(&mut self, name: &str) -> Result<usize, String> {
+        if let Some(known) = self.by_connection.get(name) {
+            return known.clone();
+        }
+        let found = self.connections.require(name, Service::Queue).map(|account| self.index(account));
+        self.by_connection.insert(name.into(), found.clone());
+        found
+    }
+
+    /// A connection's key or SAS goes only to its own account. Any other URL is read with an identity.
+    fn of_url(&mut self, url: Url, connection: Option<&str>) -> Result<usize, String> {
+        let name = connection.unwrap_or(connection::DEFAULT);
+        let found = self.connections.find(name, Service::Queue);
+        // The host's own connection may rightly have no queue service; one that the user named must be sound.
+        let account = if connection.is_some() { found? } else { found.ok().flatten() };
+        let selector = match account {
+            Some(account) if account.url == url => return Ok(self.index(account)),
+            Some(Account { credential: Credential::Identity(selector), .. }) if connection.is_some() => selector,
+            Some(_) if connection.is_some() => {
+                return Err(format!("the queue {url} is not in the account of the connection {name}"));
+            }
+            None if connection.is_some() => self.connections.selector(name)?,
+            _ => self.connections.identity.clone(),
+        };
+        if !may_carry_token(&url) {
+            return Err(format!(
+                "the queue service {url} must use https://: a token travels over plain HTTP only to a loopback address"
+            ));
+        }
+        Ok(self.index(Account { url, credential: Credential::Identity(selector) }))
+    }
+
+    fn index(&mut self, account: Account) -> usize {
+        self.all.iter().position(|known| **known == account).unwrap_or_else(|| {
+            self.all.push(Arc::new(account));
+            self.all.len() - 1
+        })
+    }
+}

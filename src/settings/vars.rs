@@ -1,0 +1,134 @@
+//! Names and values as the environment or a file gives them, tidied once for every reader.
+
+use std::collections::BTreeMap;
+
+use crate::words::one_line;
+
+/// Where a managed identity's token comes from is the platform's word alone. `azure_identity` reads only the
+/// process environment, and a file exported from Azure must not make a laptop think that it is the app.
+const NEVER_FROM_A_FILE: [&str; 5] =
+    ["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET", "AZURE_POD_IDENTITY_AUTHORITY_HOST"];
+
+/// Names are kept in upper case, with `:` read as `__`. Deliberately not `Debug`: the values hold keys.
+#[derive(Clone, Default)]
+pub struct Vars {
+    values: BTreeMap<String, Var>,
+}
+
+#[derive(Clone)]
+struct Var {
+    value: String,
+    /// The name was given twice, in different letter case or in one file, with different values.
+    ambiguous: bool,
+    from_file: bool,
+}
+
+impl Vars {
+    pub fn from_env() -> Self {
+        Self::new(
+            std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
+        )
+    }
+
+    pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut values: BTreeMap<String, Var> = BTreeMap::new();
+        for (name, value) in pairs {
+            let value = tidy(&value);
+            if !value.is_empty() {
+                let new = || Var { value: value.into(), ambiguous: false, from_file: false };
+                let var = values.entry(normal(&name)).or_insert_with(new);
+                var.ambiguous |= var.value != value;
+            }
+        }
+        Self { values }
+    }
+
+    /// Adds a file's settings below the environment's.
+    pub fn over(mut self, file: impl IntoIterator<Item = (String, String)>) -> Self {
+        for (name, var) in Self::new(file).values {
+            if !NEVER_FROM_A_FILE.contains(&name.as_str()) {
+                self.values.entry(name).or_insert(Var { from_file: true, ..var });
+            }
+        }
+        self
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.values.contains_key(&normal(name))
+    }
+
+    pub(super) fn in_environment(&self, name: &str) -> bool {
+        self.values.get(name).is_some_and(|var| !var.from_file)
+    }
+
+    /// The error names the setting and never shows its value.
+    pub(super) fn get(&self, name: &str) -> Result<Option<&str>, String> {
+        let Some(var) = self.values.get(&normal(name)) else { return Ok(None) };
+        let lower = var.value.to_lowercase();
+        if var.ambiguous {
+            Err(format!("{name} is set twice with different values; names match in any letter case, so keep one"))
+        } else if lower.starts_with("@microsoft.keyvault") {
+            Err(format!(
+                "{name} is a Key Vault reference that was not resolved. Check that the secret exists, that the app's \
+                 keyVaultReferenceIdentity is set, and that this identity has the role Key Vault Secrets User"
+            ))
+        } else if lower.starts_with("@microsoft.appconfiguration") {
+            Err(format!(
+                "{name} is an App Configuration reference that was not resolved. Check the key, and the app's access to it"
+            ))
+        } else if is_placeholder(&lower) {
+            Err(format!("{name} still holds a placeholder; replace it with the real value"))
+        } else {
+            Ok(Some(&var.value))
+        }
+    }
+
+    pub(super) fn starting_with<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let from = self.values.range(prefix.to_owned()..).take_while(move |(name, _)| name.starts_with(prefix));
+        from.map(|(name, var)| (name.as_str(), var.value.as_str()))
+    }
+}
+
+fn normal(name: &str) -> String {
+    tidy(name).to_ascii_uppercase().replace(':', "__")
+}
+
+/// Drops what shells, editors and web pages leave around a value: spaces, line ends, invisible marks and paired quotes.
+pub(super) fn tidy(mut text: &str) -> &str {
+    loop {
+        text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}'));
+        let quotes = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’')];
+        match quotes.iter().find_map(|(open, close)| {
+            text.strip_prefix(*open)?.strip_suffix(*close).filter(|inner| !inner.contains(*close))
+        }) {
+            Some(inner) => text = inner,
+            None => return text,
+        }
+    }
+}
+
+fn is_placeholder(value: &str) -> bool {
+    let encloses = |open: &str, close: char| value.split_once(open).is_some_and(|(_, rest)| rest.contains(close));
+    let name_between = |mark: &str| {
+        let name = value.strip_prefix(mark).and_then(|rest| rest.strip_suffix(mark));
+        name.is_some_and(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+    };
+    let variable =
+        value.strip_prefix('$').is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'));
+    encloses("<", '>')
+        || encloses("{", '}')
+        || encloses("$(", ')')
+        || name_between("%")
+        || name_between("__")
+        || variable
+}
+
+/// A value for an error message. People paste connection strings and keys into the wrong setting.
+pub(super) fn shown(value: &str) -> String {
+    let key_like = value.split(['/', ',', ' ', '-', '.']).any(|word| word.len() > 32);
+    if value.contains(['?', '&', '@']) || value.replace(" = ", "").contains('=') || key_like {
+        "the value (not shown, since it may hold a secret)".into()
+    } else {
+        format!("\"{}\"", one_line(value, 200))
+    }
+}

@@ -1,0 +1,178 @@
+//! The stored document that all scalers of an app share.
+//!
+//! A released format must open, whole, in every later release: add optional fields, or raise `VERSION` and migrate.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::Report;
+use crate::scaling::{Memory, Reason, is_default};
+use crate::time::Time;
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    version: u64,
+    /// The tick that wrote this. It lets a tick recognise its own write after a lost reply.
+    pub tick: String,
+    /// While this runs, that tick may be writing to targets and no other may act.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claim: Option<Wait>,
+    pub scalers: Vec<Entry>,
+    /// By subscription.
+    #[serde(default)]
+    pub budgets: BTreeMap<String, Budget>,
+    pub report: Report,
+}
+
+/// What is remembered about one target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub key: String,
+    pub name: String,
+    pub fingerprint: u32,
+    pub memory: Memory,
+    #[serde(skip_serializing_if = "is_default")]
+    pub known: Known,
+    /// Ticks in a row that ran out of time before this scaler's queues.
+    #[serde(skip_serializing_if = "is_default")]
+    pub passed_over: u32,
+    /// One of its queues timed out when last read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slow: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub operation: Option<Operation>,
+    /// When the target was first found busy, by its own word or ours.
+    #[serde(skip_serializing_if = "is_default")]
+    pub busy_since: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backoff: Option<Backoff>,
+    /// Writes in a row that failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// After a quota refusal, the most replicas to add at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota_step: Option<u32>,
+}
+
+/// The latest read of a target. It may spare a read, but never justifies a write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Known {
+    pub tried: Option<Time>,
+    pub ready: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lowest: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub highest: Option<u32>,
+    /// Why it could not be read, or must not be written. It stands until the next read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trouble: Option<(Reason, String)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+}
+
+/// A write that was intended or sent, and is not known to be over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub from: u32,
+    pub to: u32,
+    /// Absent while the outcome is unknown; the next read then settles it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub poll_url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backoff {
+    pub wait: Wait,
+    pub blocks: Blocks,
+    pub reason: Reason,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Blocks {
+    Calls,
+    Writes,
+    ScaleOut,
+}
+
+/// Our share of a subscription's request buckets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub at: Time,
+    pub reads: f64,
+    pub writes: f64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoff: Option<Backoff>,
+}
+
+/// A start and a length rather than an end, so that a clock set back cannot stretch it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub since: Time,
+    pub seconds: u32,
+}
+
+impl Wait {
+    pub fn new(since: Time, length: Duration) -> Self {
+        Self { since, seconds: length.as_secs_f64().ceil() as u32 }
+    }
+
+    /// `None` once it is over.
+    pub fn left(&self, now: Time) -> Option<Duration> {
+        Some(Duration::from_secs(self.seconds.into()).saturating_sub(now.since(self.since)))
+            .filter(|left| !left.is_zero())
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error(
+        "has format {0}, and this release knows only {VERSION}. Deploy the newer release again, or delete the blob"
+    )]
+    Newer(u64),
+    #[error("was damaged at byte {0}")]
+    Damaged(usize),
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            tick: String::new(),
+            claim: None,
+            scalers: Vec::new(),
+            budgets: BTreeMap::new(),
+            report: Report::default(),
+        }
+    }
+}
+
+impl State {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u64,
+        }
+        let whole = serde_json::from_slice::<Self>(bytes);
+        let version = whole
+            .as_ref()
+            .map(|state| state.version)
+            .or_else(|_| serde_json::from_slice::<Header>(bytes).map(|header| header.version));
+        match (whole, version) {
+            (_, Ok(version)) if version > VERSION => Err(Unreadable::Newer(version)),
+            (Ok(state), _) => Ok(Self { version: VERSION, ..state }),
+            (Err(error), _) => Err(Unreadable::Damaged(error.column())),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("the state holds only strings, numbers and string-keyed maps")
+    }
+}

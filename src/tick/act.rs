@@ -1,0 +1,129 @@
+//! Carries out the plan and notes what came of it. It makes no choices, and sends each write once.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::budget::{self, Budgets};
+use super::turn::Turn;
+use super::{Stopwatch, lane, setback};
+use crate::azure::target::{Session, Written};
+use crate::azure::{Azure, Failure, Fault};
+use crate::report::Action;
+use crate::scaling::Reason;
+use crate::state::{Budget, Entry, Operation};
+use crate::time::Time;
+
+const WIDTH: usize = 64;
+
+/// The stretch of time for which a tick claims the right to write.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    start_by: Instant,
+    end: Instant,
+}
+
+/// An App Service plan takes about five seconds to answer a write.
+pub fn write_timeout(read_timeout: Duration) -> Duration {
+    (read_timeout * 4).min(Duration::from_secs(20))
+}
+
+impl Slot {
+    /// A write starts only if its time limit ends before the slot does.
+    pub fn from_now(read_timeout: Duration) -> Self {
+        let start_by = Instant::now() + (read_timeout * 2).clamp(Duration::from_secs(2), Duration::from_secs(8));
+        Self { start_by, end: start_by + write_timeout(read_timeout) }
+    }
+
+    /// A second longer than what is left, because the store's clock reads in whole seconds.
+    pub fn claim_length(self) -> Duration {
+        self.end.saturating_duration_since(Instant::now()) + Duration::from_secs(1)
+    }
+}
+
+/// Notes the write before it is sent, so that a tick killed in between leaves "outcome unknown" behind.
+/// Returns whether there is one.
+pub fn intend(turn: &Turn, entry: &mut Entry) -> bool {
+    let Some((from, to)) = turn.report.current.zip(turn.write) else { return false };
+    entry.operation.get_or_insert(Operation { from, to, poll_url: None });
+    true
+}
+
+/// With no target, a change is applied by remembering it.
+pub fn advise(turn: &mut Turn, entry: &mut Entry) {
+    if turn.scaler.target.is_none() && turn.write.take().is_some() {
+        entry.memory.confirm();
+        turn.report.applied = true;
+    }
+}
+
+pub async fn act(
+    azure: &Azure,
+    turns: &mut [Turn<'_>],
+    entries: &mut [Entry],
+    budgets: &mut Budgets,
+    slot: Slot,
+    watch: &Stopwatch,
+) {
+    let mut writes: Vec<_> = turns
+        .iter()
+        .enumerate()
+        .filter_map(|(index, turn)| Some((index, turn.scaler.target.as_ref()?, turn.reading.as_ref()?, turn.write?)))
+        .collect();
+    // Scale-outs first: if time runs out, a late scale-in costs only money.
+    writes.sort_by_key(|(_, _, reading, count)| *count < reading.current);
+    let outcomes = lane::run(writes, WIDTH, slot.start_by, |(index, target, reading, count)| async move {
+        let operation = Operation { from: reading.current, to: count, poll_url: None };
+        (index, operation, Session::new(azure, target, slot.end).scale(reading, count).await)
+    });
+    let outcomes = outcomes.await;
+
+    let now = watch.now();
+    for (index, operation, outcome) in outcomes {
+        let turn = &mut turns[index];
+        turn.write = None;
+        match outcome {
+            Ok(written) => accepted(turn, &mut entries[index], operation, written),
+            Err(failure) => {
+                failed(turn, &mut entries[index], budget::of(budgets, turn.scaler), &operation, &failure, now)
+            }
+        }
+    }
+    for (turn, entry) in turns.iter_mut().zip(entries).filter(|(turn, _)| turn.write.is_some()) {
+        turn.hold(entry, Reason::Deferred, "the tick ran out of time before this write");
+    }
+    budget::skip_to(budgets, now);
+}
+
+fn accepted(turn: &mut Turn, entry: &mut Entry, operation: Operation, written: Written) {
+    turn.report.applied = true;
+    entry.memory.confirm();
+    // Kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
+    entry.operation = Some(Operation { poll_url: written.poll_url, ..operation });
+    entry.busy_since = None;
+}
+
+fn failed(
+    turn: &mut Turn,
+    entry: &mut Entry,
+    budget: Option<&mut Budget>,
+    operation: &Operation,
+    failure: &Failure,
+    now: Time,
+) {
+    setback::write_failed(entry, budget, operation, failure, now);
+    let reason = setback::reason(failure, true);
+    if failure.may_have_landed() {
+        turn.explain(reason, "the write got no clear answer, and the next read settles it");
+    } else {
+        entry.memory.withdraw();
+        (turn.report.action, turn.report.desired) = (Action::Hold, turn.report.current);
+        turn.explain(reason, &format!("the change to {} was refused", operation.to));
+    }
+    // Losing a race, or meeting another operation, is part of normal life: the next tick reads and decides again.
+    if matches!(failure.fault, Fault::Busy | Fault::Conflict) {
+        turn.report.message.push_str(&format!(" ({failure})"));
+    } else {
+        turn.report.add_error(&failure.message);
+    }
+}

@@ -1,0 +1,37 @@
+//! Logs a tick's decisions. Users pay for each line, so an unchanged one is not repeated.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+use super::turn::Turn;
+use crate::report::{Report, ScalerReport};
+
+pub fn write(report: &Report, previous: &Report, turns: &[Turn], every_decision: bool) {
+    for warning in report.warnings.iter().filter(|warning| !previous.warnings.contains(warning)) {
+        tracing::warn!(event = "warning", "{warning}");
+    }
+    let before: HashMap<&str, &ScalerReport> = previous.scalers.iter().map(|row| (row.name.as_str(), row)).collect();
+    let seen = turns.iter().map(|turn| turn.seen.as_ref()).chain(std::iter::repeat(None));
+    for (row, seen) in report.scalers.iter().zip(seen) {
+        let before = before.get(row.name.as_str());
+        for warning in
+            row.warnings.iter().filter(|warning| !before.is_some_and(|before| before.warnings.contains(warning)))
+        {
+            tracing::warn!(event = "warning", scaler = row.name, "{warning}");
+        }
+        let gist = |row: &ScalerReport| (row.current, row.desired, row.reason, row.error.is_some());
+        if !every_decision && !row.applied && before.is_some_and(|before| gist(before) == gist(row)) {
+            continue;
+        }
+        // The observation's fields make the line valid input for `replay`.
+        let mut line = Map::from_iter([("scaler".into(), row.name.as_str().into())]);
+        for part in [serde_json::to_value(row), serde_json::to_value(seen)] {
+            if let Ok(Value::Object(fields)) = part {
+                line.extend(fields.into_iter().filter(|(key, _)| key != "name" && key != "warnings"));
+            }
+        }
+        let fields = Value::Object(line);
+        tracing::info!(event = "decision", %fields);
+    }
+}

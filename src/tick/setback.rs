@@ -1,0 +1,93 @@
+//! What a failed call to a target means for the ticks that follow.
+
+use std::time::Duration;
+
+use crate::azure::{Failure, Fault};
+use crate::scaling::Reason;
+use crate::state::{Backoff, Blocks, Budget, Entry, Operation, Wait};
+use crate::time::Time;
+
+/// The cluster autoscaler's range for the same trouble.
+const QUOTA_WAITS: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(1800));
+const RETRY_WAITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(300));
+/// Most failures pass, so the first ones cost no more than a tick.
+const FREE_RETRIES: u32 = 2;
+
+pub fn reason(failure: &Failure, writing: bool) -> Reason {
+    match failure.fault {
+        Fault::Token => Reason::TokenFailed,
+        Fault::Denied => Reason::Denied,
+        Fault::Missing => Reason::Missing,
+        Fault::Throttled { .. } => Reason::Throttled,
+        Fault::Rejected => Reason::Rejected,
+        _ if !writing => Reason::TargetUnreadable,
+        Fault::Quota => Reason::Quota,
+        Fault::Busy => Reason::TargetBusy,
+        Fault::Conflict => Reason::Conflict,
+        Fault::Timeout | Fault::Unknown => Reason::OutcomeUnknown,
+    }
+}
+
+pub fn expire(backoff: &mut Option<Backoff>, now: Time) {
+    backoff.take_if(|backoff| {
+        backoff.wait.since = backoff.wait.since.min(now);
+        backoff.wait.left(now).is_none()
+    });
+}
+
+/// Keeps a `Retry-After`, for the target or its whole subscription. Returns whether there was one.
+pub fn throttled(entry: &mut Entry, budget: Option<&mut Budget>, failure: &Failure, now: Time) -> bool {
+    let Fault::Throttled { wait, whole_subscription } = failure.fault else { return false };
+    let slot = budget.filter(|_| whole_subscription).map_or(&mut entry.backoff, |budget| &mut budget.backoff);
+    let longer_stands = slot.as_ref().is_some_and(|old| old.blocks == Blocks::Calls && old.wait.left(now) > Some(wait));
+    if !longer_stands {
+        *slot = Some(Backoff {
+            wait: Wait::new(now, wait),
+            blocks: Blocks::Calls,
+            reason: Reason::Throttled,
+            error: failure.message.clone(),
+        });
+    }
+    true
+}
+
+/// For a write that was refused at once, and for an operation that failed later.
+pub fn write_failed(
+    entry: &mut Entry,
+    budget: Option<&mut Budget>,
+    operation: &Operation,
+    failure: &Failure,
+    now: Time,
+) {
+    if throttled(entry, budget, failure, now) || matches!(failure.fault, Fault::Busy | Fault::Conflict) {
+        return;
+    }
+    let step = operation.to.saturating_sub(operation.from);
+    let (blocks, wait) = if failure.fault == Fault::Quota {
+        // Halving finds the room that is left. Only when even one more is refused does the wait grow.
+        entry.quota_step = Some((step / 2).max(1));
+        entry.failures = if step > 1 { 0 } else { entry.failures.saturating_add(1) };
+        (Blocks::ScaleOut, doubled(QUOTA_WAITS, entry.failures.saturating_sub(1)))
+    } else {
+        entry.failures = entry.failures.saturating_add(1);
+        let Some(times) = entry.failures.checked_sub(FREE_RETRIES + 1) else { return };
+        (Blocks::Writes, doubled(RETRY_WAITS, times))
+    };
+    entry.backoff = Some(Backoff {
+        wait: Wait::new(now, wait),
+        blocks,
+        reason: reason(failure, true),
+        error: failure.message.clone(),
+    });
+}
+
+pub fn write_succeeded(entry: &mut Entry, operation: &Operation) {
+    entry.failures = 0;
+    let step = operation.to.saturating_sub(operation.from);
+    // A full step that fits may mean that the quota was raised. Any other change means the limit no longer binds.
+    entry.quota_step = entry.quota_step.filter(|most| step >= *most).map(|most| most.saturating_mul(2));
+}
+
+fn doubled((first, longest): (Duration, Duration), times: u32) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(times)).min(longest)
+}

@@ -1,0 +1,178 @@
+//! Observes the targets: chooses which to read within the request budget, and follows their operations.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::budget::{self, Budgets, READS};
+use super::turn::Turn;
+use super::{LONGEST_READ, Stopwatch, lane, setback};
+use crate::azure::operation::Progress;
+use crate::azure::target::{Provisioning, Reading, Refusal, Session, Target};
+use crate::azure::{Azure, Failure, Fault};
+use crate::scaling::{Reason, decide};
+use crate::state::{Blocks, Budget, Entry, Known};
+use crate::time::Time;
+
+const WIDTH: usize = 64;
+const START_WITHIN: Duration = Duration::from_secs(5);
+
+/// Why a target is read, most pressing first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Change,
+    FirstSight,
+    FollowUp,
+    Rotation,
+}
+
+impl Need {
+    /// Reads that a lesser need leaves in the budget, so that a change wanted a moment later finds some.
+    fn reserve(self) -> f64 {
+        match self {
+            Self::Change | Self::FirstSight => 0.0,
+            Self::FollowUp => READS / 5.0,
+            Self::Rotation => READS / 2.0,
+        }
+    }
+}
+
+struct Outcome {
+    progress: Option<Progress>,
+    reading: Result<Reading, Failure>,
+    calls: u32,
+}
+
+pub async fn observe(
+    azure: &Azure,
+    turns: &mut [Turn<'_>],
+    entries: &mut [Entry],
+    budgets: &mut Budgets,
+    watch: &Stopwatch,
+) {
+    let chosen = choose(turns, entries, budgets, watch.now());
+    let stored = &*entries;
+    let read = async |(index, target): (usize, &Target)| (index, read(azure, target, &stored[index]).await);
+    let outcomes = lane::run(chosen, WIDTH, Instant::now() + START_WITHIN, &read).await;
+
+    let now = watch.now();
+    for (index, outcome) in outcomes {
+        let mut budget = budget::of(budgets, turns[index].scaler);
+        budget.iter_mut().for_each(|budget| budget.reads -= f64::from(outcome.calls));
+        absorb(&mut turns[index], &mut entries[index], budget, outcome, now);
+    }
+    budget::skip_to(budgets, now);
+}
+
+fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, now: Time) -> Vec<(usize, &'a Target)> {
+    let mut wanted = Vec::new();
+    for (index, (turn, entry)) in turns.iter_mut().zip(entries).enumerate() {
+        setback::expire(&mut entry.backoff, now);
+        match &turn.scaler.target {
+            None => turn.reading = Some(Reading::of_count(entry.memory.replicas().unwrap_or(0))),
+            Some(_)
+                if turn.was_passed_over()
+                    || entry.backoff.as_ref().is_some_and(|backoff| backoff.blocks == Blocks::Calls) => {}
+            Some(target) => {
+                wanted.push((need(turn, entry, now), entry.known.tried.filter(|tried| *tried <= now), index, target))
+            }
+        }
+    }
+    wanted.sort_by_key(|(need, tried, index, _)| (*need, *tried, *index));
+
+    let open = budgets.iter().filter(|(_, budget)| budget.backoff.is_none());
+    let mut left: HashMap<&String, (f64, f64)> =
+        open.map(|(name, budget)| (name, (budget.reads, budget.writes))).collect();
+    wanted.retain(|(need, _, _, target)| {
+        let Some((reads, writes)) = left.get_mut(&target.id.subscription) else { return false };
+        let (read_cost, write_cost) =
+            (f64::from(target.profile().read_cost), if *need == Need::Change { 1.0 } else { 0.0 });
+        // A read for a change that cannot be written would be wasted.
+        let affordable = *reads - read_cost >= need.reserve() && (write_cost == 0.0 || *writes >= write_cost);
+        if affordable {
+            (*reads, *writes) = (*reads - read_cost, *writes - write_cost);
+        }
+        affordable
+    });
+    wanted.into_iter().map(|(_, _, index, target)| (index, target)).collect()
+}
+
+fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
+    // A crowd of broken targets must not use up the budget of the sound ones.
+    if entry.known.trouble.is_some() {
+        return Need::FollowUp;
+    }
+    let Some(seen) = turn.observation(entry, now) else {
+        return if turn.demand.depth > Some(0) && !turn.scaler.dry_run { Need::Change } else { Need::FirstSight };
+    };
+    let changes = decide(&turn.scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
+    let unsettled = entry.operation.is_some()
+        || entry.busy_since.is_some()
+        || seen.ready.is_some_and(|ready| ready < seen.replicas);
+    match (changes, turn.scaler.dry_run || entry.backoff.is_some()) {
+        (true, false) => Need::Change,
+        _ if changes || unsettled => Need::FollowUp,
+        _ => Need::Rotation,
+    }
+}
+
+async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
+    let session = Session::new(azure, target, Instant::now() + LONGEST_READ);
+    // The poll comes first, so that the count read is never older than the news that an operation ended.
+    let progress = match entry.operation.as_ref().and_then(|operation| operation.poll_url.as_deref()) {
+        Some(url) => Some(session.poll(url).await),
+        None => None,
+    };
+    let reading = match &progress {
+        Some(Progress::Unknown(failure)) if matches!(failure.fault, Fault::Throttled { .. }) => Err(failure.clone()),
+        _ => session.read().await,
+    };
+    Outcome { progress, reading, calls: session.calls() }
+}
+
+fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outcome: Outcome, now: Time) {
+    entry.known.tried = Some(now);
+    let mut reading = match outcome.reading {
+        Ok(reading) => reading,
+        Err(failure) => {
+            setback::throttled(entry, budget, &failure, now);
+            entry.known.ready = None;
+            entry.known.trouble = Some((setback::reason(&failure, false), failure.message));
+            return;
+        }
+    };
+    let running = matches!(outcome.progress, Some(Progress::Running));
+    let busy = running || reading.provisioning == Provisioning::Busy;
+    let ended = matches!(outcome.progress, Some(Progress::Over | Progress::Failed(_)));
+    if let Some(operation) = entry.operation.take_if(|_| ended || !busy) {
+        if let Some(Progress::Failed(failure)) = outcome.progress {
+            let failure = failure.during(&format!("the change from {} to {}", operation.from, operation.to));
+            setback::write_failed(entry, budget, &operation, &failure, now);
+            turn.report.add_error(&failure.message);
+        } else if reading.current == operation.to && reading.provisioning != Provisioning::Failed {
+            setback::write_succeeded(entry, &operation);
+        }
+    }
+    entry.busy_since = busy.then(|| entry.busy_since.filter(|_| !ended).map_or(now, |since| since.min(now)));
+
+    if reading.provisioning == Provisioning::Failed {
+        reading.warnings.push(
+            "the target's provisioning state is Failed; scaling goes on, and its Activity log has the cause".into(),
+        );
+    }
+    let trouble = reading.refusal.clone().map(|refusal| match refusal {
+        Refusal::Rival(why) => (Reason::Rival, why),
+        Refusal::Unscalable(why) => (Reason::Unscalable, why),
+    });
+    let warnings = std::mem::take(&mut reading.warnings);
+    entry.known = Known {
+        tried: Some(now),
+        ready: reading.ready,
+        lowest: reading.lowest,
+        highest: reading.highest,
+        trouble,
+        warnings,
+    };
+    turn.reading = Some(reading);
+}

@@ -1,0 +1,64 @@
+//! Wall-clock instants as plain data, so that decisions can be handed the time.
+
+use std::fmt;
+use std::ops::Add;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since the Unix epoch. Arithmetic saturates, because clocks jump and stored stamps are outside input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(jiff::Timestamp::now().as_millisecond())
+    }
+
+    pub fn from_seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1000))
+    }
+
+    /// Zero when `earlier` lies in the future.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
+    /// The whole second, as reports show it.
+    pub fn second(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(self.0.div_euclid(1000)).unwrap_or(jiff::Timestamp::UNIX_EPOCH)
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.second())
+    }
+}
+
+/// `Time` as Unix seconds, the form that logs and `replay` use.
+pub mod unix_seconds {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use super::Time;
+
+    pub fn serialize<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(time.0 as f64 / 1000.0)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {
+        let seconds = f64::deserialize(deserializer)?;
+        if !(0.0..1e11).contains(&seconds) {
+            return Err(D::Error::custom("time must be Unix seconds, not milliseconds, and not negative"));
+        }
+        Ok(Time((seconds * 1000.0).round() as i64))
+    }
+}
