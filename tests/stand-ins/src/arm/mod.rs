@@ -1,0 +1,144 @@
+//! Resource Manager: authentication, roles, request buckets and long-running operations. Each kind has its own file.
+
+mod resource;
+mod scale_set;
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+pub use resource::{Kind, Resource, Write};
+
+use crate::cloud::Context;
+use crate::{Request, Response, identity};
+
+pub const GROUP: &str = "/subscriptions/s1/resourceGroups/rg";
+
+pub struct Arm {
+    pub audience: &'static str,
+    /// By ID in lower case.
+    resources: BTreeMap<String, Resource>,
+    /// Requests that the subscription's buckets refused.
+    pub throttled: usize,
+    reads: Bucket,
+    writes: Bucket,
+}
+
+impl Default for Arm {
+    fn default() -> Self {
+        let bucket = |size, per_second| Bucket { size, per_second, left: size, at: 0 };
+        Self {
+            audience: identity::ARM,
+            resources: BTreeMap::new(),
+            throttled: 0,
+            reads: bucket(250.0, 25.0),
+            writes: bucket(200.0, 10.0),
+        }
+    }
+}
+
+struct Bucket {
+    size: f64,
+    per_second: f64,
+    left: f64,
+    at: i64,
+}
+
+impl Bucket {
+    fn take(&mut self, now: i64) -> bool {
+        self.left = (self.left + (now - self.at).max(0) as f64 / 1000.0 * self.per_second).min(self.size);
+        self.at = now;
+        let enough = self.left >= 1.0;
+        self.left -= f64::from(enough);
+        enough
+    }
+}
+
+pub fn error(status: u16, code: &str, message: &str) -> Response {
+    Response::json(status, &json!({"error": {"code": code, "message": message}}))
+}
+
+/// One request to one resource.
+pub(crate) struct Visit<'a> {
+    pub request: &'a Request,
+    /// The path below the resource, in lower case.
+    pub below: &'a str,
+    pub now: i64,
+    principal: &'a str,
+    context: &'a Context<'a>,
+}
+
+impl Visit<'_> {
+    pub fn route(&self) -> (&str, &str) {
+        (&self.request.method, self.below)
+    }
+
+    pub fn need(&self, action: &str, scope: &str) -> Result<(), Response> {
+        if self.context.allows(self.principal, action, scope) {
+            return Ok(());
+        }
+        Err(error(
+            403,
+            "AuthorizationFailed",
+            &format!("The client does not have authorization to perform action '{action}'."),
+        ))
+    }
+}
+
+impl Arm {
+    /// Returns the new resource's ID.
+    pub fn add(&mut self, kind: Kind, name: &str, count: u32) -> String {
+        let resource = Resource::new(kind, name, count);
+        let id = resource.id.clone();
+        self.resources.insert(id.to_lowercase(), resource);
+        id
+    }
+
+    pub fn get(&mut self, id: &str) -> &mut Resource {
+        self.resources.get_mut(&id.to_lowercase()).expect("a resource that was added")
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.values()
+    }
+
+    pub(crate) fn handle(&mut self, request: &Request, context: &Context) -> Response {
+        let Some(principal) = identity::bearer(request, self.audience) else {
+            return error(
+                401,
+                "InvalidAuthenticationTokenAudience",
+                "The access token is missing, or is for another audience.",
+            );
+        };
+        if request.query("api-version").is_none() {
+            return error(400, "MissingApiVersionParameter", "The api-version query parameter is required.");
+        }
+        if !(if request.method == "GET" { &mut self.reads } else { &mut self.writes }).take(context.now) {
+            self.throttled += 1;
+            return error(429, "SubscriptionRequestsThrottled", "Too many requests for the subscription.")
+                .with("retry-after", 5);
+        }
+        let path = request.url.path().to_lowercase();
+        let visit = |below| Visit { request, below, now: context.now, principal: &principal, context };
+        if path.contains("/locations/") {
+            return self.poll(&visit("")).unwrap_or_else(|refusal| refusal);
+        }
+        let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
+        let owner = ends.rev().find(|end| self.resources.contains_key(&path[..*end]));
+        match owner.and_then(|end| Some((self.resources.get_mut(&path[..end])?, &path[end..]))) {
+            Some((resource, below)) => resource.handle(&visit(below)).unwrap_or_else(|refusal| refusal),
+            None => error(404, "ResourceNotFound", "The resource was not found."),
+        }
+    }
+
+    /// Operations live at subscription scope, where a role on the resource alone does not reach.
+    fn poll(&mut self, visit: &Visit) -> Result<Response, Response> {
+        visit.need("operations/read", "/subscriptions/s1")?;
+        let resource = visit.request.query("of").and_then(|id| self.resources.get(&id.to_lowercase()));
+        let number = visit.request.url.path().rsplit('/').next().and_then(|number| number.parse().ok());
+        resource
+            .zip(number)
+            .and_then(|(resource, number)| resource.poll(number, visit))
+            .ok_or_else(|| error(404, "NotFound", "No such operation."))
+    }
+}

@@ -1,0 +1,179 @@
+//! What every kind of target has in common: a count, a version, and operations that take time.
+
+use serde_json::{Value, json};
+
+use super::{GROUP, Visit, error, scale_set};
+use crate::Response;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    ScaleSet,
+}
+
+/// A change that the resource accepted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Write {
+    pub at: i64,
+    pub from: u32,
+    pub to: u32,
+}
+
+pub struct Resource {
+    pub id: String,
+    pub kind: Kind,
+    pub count: u32,
+    /// Merged over the usual document, to give it a rival, a tier or a state.
+    pub extra: Value,
+    /// How long an operation runs.
+    pub operation_seconds: i64,
+    /// Counts above this are refused.
+    pub quota: Option<u32>,
+    /// The next operation is accepted, and then fails with this code.
+    pub fail_next_operation: Option<&'static str>,
+    pub writes: Vec<Write>,
+    pub(super) version: u64,
+    operations: Vec<Operation>,
+}
+
+struct Operation {
+    ends: i64,
+    from: u32,
+    failure: Option<&'static str>,
+}
+
+impl Resource {
+    pub(super) fn new(kind: Kind, name: &str, count: u32) -> Self {
+        let path = match kind {
+            Kind::ScaleSet => "Microsoft.Compute/virtualMachineScaleSets",
+        };
+        Self {
+            id: format!("{GROUP}/providers/{path}/{name}"),
+            kind,
+            count,
+            extra: json!({}),
+            operation_seconds: 0,
+            quota: None,
+            fail_next_operation: None,
+            writes: Vec::new(),
+            version: 1,
+            operations: Vec::new(),
+        }
+    }
+
+    /// As an operator would.
+    pub fn set_count(&mut self, count: u32) {
+        self.count = count;
+        self.version += 1;
+    }
+
+    pub fn counts_written(&self) -> Vec<u32> {
+        self.writes.iter().map(|write| write.to).collect()
+    }
+
+    pub fn is_busy(&self, now: i64) -> bool {
+        self.operations.last().is_some_and(|operation| now < operation.ends)
+    }
+
+    pub(super) fn handle(&mut self, visit: &Visit) -> Result<Response, Response> {
+        match self.kind {
+            Kind::ScaleSet => scale_set::handle(self, visit),
+        }
+    }
+
+    pub(super) fn ready(&self, now: i64) -> u32 {
+        self.operations
+            .last()
+            .filter(|_| self.is_busy(now))
+            .map_or(self.count, |operation| operation.from.min(self.count))
+    }
+
+    /// `busy` is this kind's word for an operation in progress.
+    pub(super) fn provisioning_state(&self, now: i64, busy: &'static str) -> &'static str {
+        match self.operations.last() {
+            _ if self.is_busy(now) => busy,
+            Some(Operation { failure: Some(_), .. }) => "Failed",
+            _ => "Succeeded",
+        }
+    }
+
+    pub(super) fn document(&self, mut usual: Value) -> Value {
+        usual["id"] = self.id.as_str().into();
+        merge(&mut usual, &self.extra);
+        usual
+    }
+
+    pub(super) fn etag(&self) -> String {
+        format!("\"{}\"", self.version)
+    }
+
+    pub(super) fn check_etag(&self, visit: &Visit) -> Result<(), Response> {
+        match visit.request.header("if-match") {
+            Some(etag) if etag != self.etag() => Err(error(412, "PreconditionFailed", "The ETag does not match.")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn over_quota(&self, count: u32) -> bool {
+        count > self.count && self.quota.is_some_and(|quota| count > quota)
+    }
+
+    /// Applies a count and starts its operation, which supersedes any that runs. Returns the URL to poll.
+    pub(super) fn begin(&mut self, count: u32, visit: &Visit) -> String {
+        let now = visit.now;
+        if let Some(running) = self.operations.last_mut().filter(|operation| now < operation.ends) {
+            (running.ends, running.failure) = (now, Some("OperationPreempted"));
+        }
+        self.operations.push(Operation {
+            ends: now + self.operation_seconds * 1000,
+            from: self.count,
+            failure: self.fail_next_operation.take(),
+        });
+        self.writes.push(Write { at: now, from: self.count, to: count });
+        self.set_count(count);
+        let (origin, number) = (visit.request.origin(), self.operations.len() - 1);
+        format!(
+            "{origin}/subscriptions/s1/providers/Microsoft.Any/locations/here/operations/{number}?api-version=2016-03-30&of={}",
+            self.id
+        )
+    }
+
+    pub(super) fn poll(&self, number: usize, visit: &Visit) -> Option<Response> {
+        let operation = self.operations.get(number)?;
+        let running = visit.now < operation.ends;
+        let body = match operation.failure {
+            _ if running => json!({"status": "InProgress"}),
+            Some(code @ "OperationPreempted") => {
+                json!({"status": "Canceled", "error": {"code": code, "message": "A later operation took over."}})
+            }
+            Some(code) => {
+                json!({"status": "Failed", "error": {"code": code, "message": "The operation could not be completed."}})
+            }
+            None => json!({"status": "Succeeded"}),
+        };
+        Some(Response::json(200, &body))
+    }
+}
+
+/// JSON merge patch.
+fn merge(base: &mut Value, patch: &Value) {
+    match (base.as_object_mut(), patch.as_object()) {
+        (Some(base), Some(patch)) => {
+            for (key, value) in patch {
+                if value.is_null() {
+                    base.remove(key);
+                } else {
+                    merge(base.entry(key).or_insert(Value::Null), value);
+                }
+            }
+        }
+        _ => *base = patch.clone(),
+    }
+}
+
+pub(super) fn has_only(value: &Value, keys: &[&str]) -> bool {
+    value.as_object().is_some_and(|object| object.keys().all(|key| keys.contains(&key.as_str())))
+}
+
+pub(super) fn count_in(value: &Value, range: std::ops::RangeInclusive<u32>) -> Option<u32> {
+    value.as_u64().and_then(|count| count.try_into().ok()).filter(|count| range.contains(count))
+}

@@ -1,0 +1,69 @@
+//! Virtual machine scale sets.
+
+use serde_json::{Value, json};
+
+use super::resource::{count_in, has_only};
+use super::{Resource, Visit, error};
+use crate::Response;
+
+const READ: &str = "Microsoft.Compute/virtualMachineScaleSets/read";
+
+fn document(set: &Resource, now: i64) -> Value {
+    set.document(json!({
+        "location": "westeurope", "etag": set.etag(),
+        "sku": {"name": "Standard_D2s_v5", "tier": "Standard", "capacity": set.count},
+        "properties": {
+            "orchestrationMode": "Uniform", "singlePlacementGroup": false, "overprovision": false,
+            "provisioningState": set.provisioning_state(now, "Updating"),
+        },
+    }))
+}
+
+pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Response> {
+    let current = document(set, visit.now);
+    let flexible = current["properties"]["orchestrationMode"] == "Flexible";
+    visit.need(
+        if visit.route().0 == "GET" { READ } else { "Microsoft.Compute/virtualMachineScaleSets/write" },
+        &set.id,
+    )?;
+    match visit.route() {
+        ("GET", "") => Ok(Response::json(200, &current)),
+        ("GET", "/instanceview") if flexible => {
+            Err(error(400, "BadRequest", "Not allowed on a scale set with Flexible orchestration."))
+        }
+        ("GET", "/instanceview") => {
+            let ready = set.ready(visit.now);
+            let states = [("ProvisioningState/succeeded", ready), ("ProvisioningState/creating", set.count - ready)];
+            let summary: Vec<Value> = states
+                .iter()
+                .filter(|(_, count)| *count > 0)
+                .map(|(code, count)| json!({"code": code, "count": count}))
+                .collect();
+            Ok(Response::json(200, &json!({"virtualMachine": {"statusesSummary": summary}})))
+        }
+        ("PATCH", "") => {
+            let body = visit.request.json();
+            if !has_only(&body, &["sku"]) {
+                return Err(error(
+                    403,
+                    "LinkedAuthorizationFailed",
+                    "The client may not join the subnet that the body names.",
+                ));
+            }
+            set.check_etag(visit)?;
+            let most = if current["properties"]["singlePlacementGroup"] == true { 100 } else { 1000 };
+            let count = count_in(&body["sku"]["capacity"], 0..=most)
+                .ok_or_else(|| error(400, "BadRequest", "The capacity is not valid."))?;
+            if set.over_quota(count) {
+                return Err(error(
+                    409,
+                    "OperationNotAllowed",
+                    "The operation would exceed the approved Total Regional Cores quota.",
+                ));
+            }
+            let poll = set.begin(count, visit);
+            Ok(Response::json(200, &document(set, visit.now)).with("azure-asyncoperation", poll))
+        }
+        _ => Err(error(405, "MethodNotAllowed", "A least-privilege scaler has no business with this call.")),
+    }
+}

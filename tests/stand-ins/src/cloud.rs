@@ -1,0 +1,162 @@
+//! All the Azure stand-ins behind one address, with a clock, role assignments, injected faults and a record of calls.
+
+use std::time::Duration;
+
+use crate::arm::Arm;
+use crate::identity::{self, Identity};
+use crate::storage::Storage;
+use crate::wire::http_date;
+use crate::{Env, Request, Response};
+
+#[derive(Default)]
+pub struct Cloud {
+    pub identity: Identity,
+    pub storage: Storage,
+    pub arm: Arm,
+    /// `None` lets every identity do everything.
+    pub grants: Option<Vec<Grant>>,
+    /// Unix milliseconds. `None` follows the real clock.
+    pub frozen_at: Option<i64>,
+    pub latency: Duration,
+    pub calls: Vec<Call>,
+    faults: Vec<Fault>,
+}
+
+/// One action for one principal, at a scope and below it.
+#[derive(Clone)]
+pub struct Grant {
+    pub principal: String,
+    pub scope: String,
+    pub action: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub request: Request,
+    /// `None` if it got no answer.
+    pub status: Option<u16>,
+}
+
+#[derive(Clone)]
+pub enum Effect {
+    /// Answers this, and applies nothing.
+    Reply(Response),
+    Drop,
+    Hang,
+    /// Applies the request, and then loses the reply.
+    ApplyThenDrop,
+    ApplyThenHang,
+}
+
+struct Fault {
+    method: &'static str,
+    url_part: String,
+    effect: Effect,
+    times: usize,
+}
+
+pub enum Answer {
+    Reply(Response),
+    Drop,
+    Hang,
+}
+
+/// What a stand-in needs to know besides the request.
+pub(crate) struct Context<'a> {
+    pub now: i64,
+    grants: &'a Option<Vec<Grant>>,
+}
+
+impl Context<'_> {
+    pub fn allows(&self, principal: &str, action: &str, scope: &str) -> bool {
+        let covers = |grant: &Grant| {
+            format!("{}/", scope.to_lowercase()).starts_with(&format!("{}/", grant.scope.to_lowercase()))
+        };
+        let fits =
+            |grant: &Grant| grant.principal == principal && grant.action.eq_ignore_ascii_case(action) && covers(grant);
+        self.grants.as_ref().is_none_or(|grants| grants.iter().any(fits))
+    }
+}
+
+impl Cloud {
+    /// Its time moves only by `advance`, which lets a test wait out a delay without sleeping.
+    pub fn frozen() -> Self {
+        Self { frozen_at: Some(jiff::Timestamp::now().as_second() * 1000), ..Self::default() }
+    }
+
+    pub fn now(&self) -> i64 {
+        self.frozen_at.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond())
+    }
+
+    pub fn advance(&mut self, seconds: i64) {
+        self.frozen_at = Some(self.now() + seconds * 1000);
+    }
+
+    /// The settings of a function app with a managed identity whose every endpoint is at `origin`.
+    pub fn app_settings(origin: &str) -> Env {
+        crate::env([
+            ("WEBSITE_SITE_NAME", "scaler-app"),
+            ("IDENTITY_ENDPOINT", &format!("{origin}/msi/token")),
+            ("IDENTITY_HEADER", identity::HEADER),
+            ("SCALER_ARM_ENDPOINT", origin),
+            ("AzureWebJobsStorage__queueServiceUri", &format!("{origin}/queue")),
+            ("AzureWebJobsStorage__blobServiceUri", &format!("{origin}/blob")),
+        ])
+    }
+
+    /// From now on, only what was granted is allowed.
+    pub fn grant(&mut self, principal: &str, scope: &str, actions: &[&str]) {
+        let grant =
+            |action: &&str| Grant { principal: principal.into(), scope: scope.into(), action: (*action).into() };
+        self.grants.get_or_insert_default().extend(actions.iter().map(grant));
+    }
+
+    /// Spoils the next `times` requests that have this method (or any, for `*`) and this text in their URL.
+    pub fn inject(&mut self, method: &'static str, url_part: &str, times: usize, effect: Effect) {
+        self.faults.push(Fault { method, url_part: url_part.into(), effect, times });
+    }
+
+    pub fn heal(&mut self) {
+        self.faults.clear();
+    }
+
+    pub fn count(&self, method: &str, url_part: &str) -> usize {
+        self.calls.iter().filter(|call| matches(&call.request, method, url_part)).count()
+    }
+
+    pub fn answer(&mut self, request: Request) -> Answer {
+        let fault =
+            self.faults.iter_mut().find(|fault| fault.times > 0 && matches(&request, fault.method, &fault.url_part));
+        let effect = fault.map(|fault| {
+            fault.times -= 1;
+            fault.effect.clone()
+        });
+        if matches!(effect, Some(Effect::ApplyThenDrop | Effect::ApplyThenHang)) {
+            self.apply(&request);
+        }
+        let answer = match effect {
+            None => Answer::Reply(self.apply(&request)),
+            Some(Effect::Reply(response)) => Answer::Reply(response.with("date", http_date(self.now()))),
+            Some(Effect::Drop | Effect::ApplyThenDrop) => Answer::Drop,
+            Some(Effect::Hang | Effect::ApplyThenHang) => Answer::Hang,
+        };
+        let status = if let Answer::Reply(response) = &answer { Some(response.status) } else { None };
+        self.calls.push(Call { request, status });
+        answer
+    }
+
+    /// Serves a request with no fault, and keeps no record of it.
+    pub fn apply(&mut self, request: &Request) -> Response {
+        let context = Context { now: self.now(), grants: &self.grants };
+        let response = match request.url.path().split('/').nth(1).unwrap_or_default() {
+            "queue" | "blob" => self.storage.handle(request, &context),
+            "subscriptions" => self.arm.handle(request, &context),
+            _ => self.identity.handle(request),
+        };
+        response.with("date", http_date(context.now))
+    }
+}
+
+fn matches(request: &Request, method: &str, url_part: &str) -> bool {
+    (method == "*" || request.method == method) && request.url.as_str().contains(url_part)
+}

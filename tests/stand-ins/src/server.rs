@@ -1,0 +1,79 @@
+//! Puts a `Cloud` on a loopback port.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::sync::oneshot;
+
+use crate::{Answer, Cloud, Request};
+
+pub struct Server {
+    pub origin: String,
+    cloud: Arc<Mutex<Cloud>>,
+    connections: Arc<Mutex<usize>>,
+    _stops_when_dropped: oneshot::Sender<()>,
+}
+
+impl Server {
+    pub fn start(cloud: Cloud) -> Self {
+        let (cloud, connections) = (Arc::new(Mutex::new(cloud)), Arc::new(Mutex::new(0)));
+        let (stop, stopped) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+        let listener = {
+            let _entered = runtime.enter();
+            let socket = tokio::net::TcpSocket::new_v4().expect("a socket");
+            socket.bind(([127, 0, 0, 1], 0).into()).and_then(|()| socket.listen(1024)).expect("a loopback port")
+        };
+        let origin = format!("http://{}", listener.local_addr().expect("an address"));
+        let (shared, accepted) = (cloud.clone(), connections.clone());
+        let accept = async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                *accepted.lock().expect("a counter") += 1;
+                _ = stream.set_nodelay(true);
+                let cloud = shared.clone();
+                let service = service_fn(move |request| serve(cloud.clone(), request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        };
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                tokio::select! { () = accept => {}, _ = stopped => {} }
+            })
+        });
+        Self { origin, cloud, connections, _stops_when_dropped: stop }
+    }
+
+    pub fn cloud(&self) -> MutexGuard<'_, Cloud> {
+        self.cloud.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn connections(&self) -> usize {
+        *self.connections.lock().expect("a counter")
+    }
+}
+
+async fn serve(
+    cloud: Arc<Mutex<Cloud>>,
+    request: http::Request<Incoming>,
+) -> Result<http::Response<Full<bytes::Bytes>>, &'static str> {
+    let (head, body) = request.into_parts();
+    let host = head.headers.get("host").and_then(|host| host.to_str().ok()).ok_or("no host")?;
+    let url = format!("http://{host}{}", head.uri).parse().map_err(|_| "a bad URL")?;
+    let body = body.collect().await.map_err(|_| "a broken body")?.to_bytes();
+    let (answer, latency) = {
+        let mut cloud = cloud.lock().unwrap_or_else(PoisonError::into_inner);
+        (cloud.answer(Request { method: head.method.to_string(), url, headers: head.headers, body }), cloud.latency)
+    };
+    if !latency.is_zero() {
+        tokio::time::sleep(latency).await;
+    }
+    match answer {
+        Answer::Reply(response) => Ok(response.into_http().map(Full::new)),
+        Answer::Drop => Err("the connection is dropped"),
+        Answer::Hang => std::future::pending().await,
+    }
+}
