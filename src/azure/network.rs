@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::http::{Request, Route, Transport, is_loopback};
@@ -27,16 +28,17 @@ impl Network {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let roots = if tls { public_roots() } else { RootCertStore::empty() };
+        let roots =
+            if tls { roots_with(rustls_native_certs::load_native_certs().certs) } else { RootCertStore::empty() };
         let client = build(roots, key.1 == Route::Direct || is_loopback(&request.url)).map_err(|e| causes(&*e))?;
         clients.insert(key, client.clone());
         Ok(client)
     }
 }
 
-fn public_roots() -> RootCertStore {
+fn roots_with(system: Vec<CertificateDer>) -> RootCertStore {
     let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots.add_parsable_certificates(system);
     roots
 }
 
@@ -87,4 +89,15 @@ impl Transport for Network {
 /// The innermost cause is the one that says what happened: `Connection refused`, `UnknownIssuer`.
 fn causes(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_roots_that_azure_uses_are_bundled() {
+        let bundled = |name: &str| {
+            super::roots_with(Vec::new()).roots.iter().any(|root| String::from_utf8_lossy(&root.subject).contains(name))
+        };
+        assert!(bundled("DigiCert Global Root G2") && bundled("Microsoft RSA Root Certificate Authority 2017"));
+    }
 }

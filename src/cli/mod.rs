@@ -1,7 +1,9 @@
 //! The command line: arguments here, and one file per command.
 
+mod elf;
 mod init;
 mod output;
+mod package;
 mod serve;
 mod status;
 mod table;
@@ -48,6 +50,11 @@ enum Command {
     /// Show the last stored report
     #[command(after_help = "Example:\n  queue-scaler status --json")]
     Status(Reporting),
+    /// Write the deployment zip
+    #[command(
+        after_help = "Example:\n  queue-scaler package --binary target/x86_64-unknown-linux-musl/release/queue-scaler --out app.zip"
+    )]
+    Package(package::Options),
 }
 
 #[derive(Args)]
@@ -77,6 +84,7 @@ async fn run(cli: Cli) -> Result<(), Exit> {
         )),
         Command::Serve => serve::run().await,
         Command::Init => init::run(),
+        Command::Package(options) => package::run(&options),
         Command::Tick(options) => tick::run(&app()?, &options).await,
         Command::Status(options) => status::run(&app()?, &options).await,
     }

@@ -2,6 +2,8 @@
 
 mod app;
 mod connection;
+#[cfg(test)]
+mod documented;
 mod fields;
 pub mod file;
 mod identity;

@@ -24,6 +24,8 @@ fn five_hundred_messages_take_a_scale_set_to_100_in_one_write_by_oauth_over_http
         .with("AzureWebJobsStorage__blobServiceUri", &azurite.blob_url)
         .with("AZURE_CLIENT_ID", USER.client_id);
     azurite.send("jobs", 500);
+    // With no CA store at all, TLS still gets as far as refusing this home-made certificate.
+    let rig = rig.with("SSL_CERT_FILE", "/absent").with("SSL_CERT_DIR", "/absent");
     rig.tick().is(1, "hold", "depth-unreadable").says(&["UnknownIssuer"]);
 
     let rig = rig.with("SSL_CERT_FILE", azurite.certificate.to_str().unwrap());

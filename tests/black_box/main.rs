@@ -1,9 +1,17 @@
 //! Drives the real binary from outside, against Azurite and the strict stand-ins.
 
+#[cfg(unix)]
+mod az;
 mod azurite;
+#[cfg(unix)]
+mod bicep;
+#[cfg(unix)]
+mod deploy;
 mod handler;
 mod identity;
 mod init;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod package;
 mod rig;
 mod scale_set;
 mod secrets;

@@ -82,3 +82,17 @@ impl std::fmt::Display for Target {
         f.write_str(&self.id.path)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bicep_grants_each_kind_the_role_that_errors_name() {
+        let roles: serde_json::Value = serde_json::from_str(include_str!("../../../infra/roles.json")).unwrap();
+        for profile in Kind::ALL.iter().map(|kind| kind.profile()) {
+            let role = &roles[profile.resource_type.to_lowercase()];
+            assert_eq!((&role["label"], &role["actions"]), (&profile.label.into(), &profile.actions.into()));
+        }
+    }
+}

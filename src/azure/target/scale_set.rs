@@ -11,7 +11,11 @@ pub const PROFILE: Profile = Profile {
     label: "scale set",
     resource_type: "Microsoft.Compute/virtualMachineScaleSets",
     api_version: "2024-07-01",
-    actions: &["Microsoft.Compute/virtualMachineScaleSets/read", "Microsoft.Compute/virtualMachineScaleSets/write"],
+    actions: &[
+        "Microsoft.Compute/virtualMachineScaleSets/read",
+        "Microsoft.Compute/virtualMachineScaleSets/write",
+        "Microsoft.Compute/virtualMachineScaleSets/instanceView/read",
+    ],
     // A later write supersedes a running one, and adding VMs takes minutes that a growing queue cannot wait.
     scales_out_while_busy: true,
     ..Profile::USUAL

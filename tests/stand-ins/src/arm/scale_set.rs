@@ -32,6 +32,7 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
             Err(error(400, "BadRequest", "Not allowed on a scale set with Flexible orchestration."))
         }
         ("GET", "/instanceview") => {
+            visit.need("Microsoft.Compute/virtualMachineScaleSets/instanceView/read", &set.id)?;
             let ready = set.ready(visit.now);
             let states = [("ProvisioningState/succeeded", ready), ("ProvisioningState/creating", set.count - ready)];
             let summary: Vec<Value> = states

@@ -1,0 +1,39 @@
+// Pure functions that list who may do what where. A grant's role is 'queue reader' or a key of roles.json.
+
+import { scaler, groupRole } from 'types.bicep'
+
+// /subscriptions/S/resourceGroups/G/providers/NAMESPACE/TYPE/NAME[/TYPE/NAME]
+func typeOf(parts string[]) string =>
+  toLower(length(parts) > 10 ? '${parts[6]}/${parts[7]}/${parts[9]}' : '${parts[6]}/${parts[7]}')
+
+@export()
+func groupOf(id string) string => toLower(join(take(split(id, '/'), 5), '/'))
+
+func grant(scope string, role string) object => { scope: toLower(scope), role: role }
+
+// Listing by prefix is a right on the account. Anything else needs only the one queue.
+func queueGrants(s scaler) array =>
+  map(
+    s.queues,
+    queue =>
+      grant(
+        endsWith(queue, '*') ? s.storageAccountId : '${s.storageAccountId}/queueServices/default/queues/${queue}',
+        'queue reader'
+      )
+  )
+
+func targetGrants(s scaler) array => toLower(s.target) == 'none' ? [] : [grant(s.target, typeOf(split(s.target, '/')))]
+
+func groupGrants(group groupRole) array =>
+  map(
+    concat((group.?queues ?? false) ? ['queue reader'] : [], group.?targetTypes ?? []),
+    role => grant(group.resourceGroupId, toLower(role))
+  )
+
+// `union` drops repeats: a queue that two scalers share is granted once.
+@export()
+func allGrants(scalers scaler[], groups groupRole[]) array =>
+  union(
+    flatten(map(scalers, s => concat(queueGrants(s), targetGrants(s)))),
+    flatten(map(groups, group => groupGrants(group)))
+  )

@@ -1,0 +1,48 @@
+@export()
+@sealed()
+@description('One scaler. docs/settings.md explains each optional field under its setting\'s name.')
+type scaler = {
+  @description('Letters, digits and single underscores. Short, because Linux plans cut long setting names.')
+  @minLength(1)
+  @maxLength(18)
+  name: string
+
+  @description('The resource ID of the storage account that holds the queues.')
+  storageAccountId: string
+
+  @minLength(1)
+  queues: string[]
+
+  @description('The resource ID to scale, or \'none\' to only advise.')
+  target: string
+
+  @minValue(1)
+  maxReplicas: int
+
+  @minValue(0)
+  minReplicas: int?
+
+  @minValue(1)
+  queueLength: int?
+
+  @minValue(0)
+  activationQueueLength: int?
+
+  tolerance: string?
+  scaleInDelay: string?
+  targetApiVersion: string?
+  dryRun: bool?
+}
+
+@export()
+@sealed()
+@description('Roles on a whole resource group, for scalers that are configured through `settings`.')
+type groupRole = {
+  resourceGroupId: string
+
+  @description('Read every queue in the group.')
+  queues: bool?
+
+  @description('Resource types to scale there, such as \'Microsoft.Compute/virtualMachineScaleSets\'.')
+  targetTypes: string[]?
+}

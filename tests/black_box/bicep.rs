@@ -1,0 +1,153 @@
+//! The templates, through the real compiler.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use stand_ins::tools::{self, or_skip, repository};
+
+use crate::rig::{Rig, Run, says};
+
+/// The environment's own .NET, as activating it would arrange.
+fn bicep(args: &[&str], folder: &Path) -> Option<String> {
+    let mut command = Command::new(or_skip(tools::installed("bicep", "bin/bicep"))?);
+    let home = tools::folder().join("bicep");
+    command
+        .env("DOTNET_ROOT", home.join("lib/dotnet"))
+        .env("CONDA_PREFIX", &home)
+        .env("DOTNET_CLI_TELEMETRY_OPTOUT", "1");
+    let run: Run = command
+        .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+        .args(args)
+        .current_dir(folder)
+        .output()
+        .unwrap()
+        .into();
+    assert_eq!((run.code, run.stderr.as_str()), (0, ""), "no error and no warning");
+    Some(run.stdout)
+}
+
+fn compiled() -> Option<Value> {
+    let built: Value =
+        serde_json::from_str(&bicep(&["build-params", "infra/main.bicepparam", "--stdout"], &repository())?).unwrap();
+    serde_json::from_str(built["templateJson"].as_str().unwrap()).ok()
+}
+
+/// Has the compiler run the template's own functions, which it does for a parameters file.
+fn evaluate(expression: &str) -> Option<Value> {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(repository().join("infra/modules"), folder.path().join("modules")).unwrap();
+    std::fs::write(folder.path().join("t.bicep"), "param result object\noutput result object = result\n").unwrap();
+    let imports =
+        "import { appSettings } from 'modules/app-settings.bicep'\nimport { allGrants } from 'modules/grants.bicep'";
+    std::fs::write(
+        folder.path().join("t.bicepparam"),
+        format!("using 't.bicep'\n{imports}\nparam result = {{ value: {expression} }}\n"),
+    )
+    .unwrap();
+    let built: Value =
+        serde_json::from_str(&bicep(&["build-params", "t.bicepparam", "--stdout"], folder.path())?).unwrap();
+    let parameters: Value = serde_json::from_str(built["parametersJson"].as_str().unwrap()).unwrap();
+    Some(parameters["parameters"]["result"]["value"]["value"].clone())
+}
+
+fn literal(value: &Value) -> String {
+    format!("json('{value}')")
+}
+
+const ACCOUNT: &str = "/subscriptions/s1/resourcegroups/data/providers/microsoft.storage/storageaccounts/shop";
+const SET: &str = "/subscriptions/s1/resourcegroups/rg/providers/microsoft.compute/virtualmachinescalesets/workers";
+
+/// Between them, these use every field of the type.
+fn scalers() -> Value {
+    json!([
+        {"name": "orders", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": SET, "maxReplicas": 20, "minReplicas": 0,
+         "queueLength": 2, "activationQueueLength": 1, "tolerance": "5%", "scaleInDelay": "2m", "targetApiVersion": "2024-03-01",
+         "dryRun": false},
+        {"name": "advice", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": "none", "maxReplicas": 3},
+    ])
+}
+
+#[test]
+fn the_template_compiles_and_lints_clean_and_has_no_secret_or_broad_role() {
+    let Some(template) = compiled() else { return };
+    assert_eq!(bicep(&["lint", "infra/main.bicep"], &repository()).unwrap(), "");
+    let text = template.to_string();
+    says(
+        &text,
+        &[
+            r#""allowSharedKeyAccess":false"#,
+            r#""DisableLocalAuth":true"#,
+            r#""instanceMemoryMB":512"#,
+            r#"{"name":"custom","version":"1.0"}"#,
+        ],
+    );
+    let (contributor, owner) = ("b24988ac-6180-42a0-ab88-20f7382dd24c", "8e3af657-a8ff-443c-a75c-2fe8c4bcb635");
+    for banned in ["listKeys", contributor, owner, "/*\""] {
+        assert!(!text.contains(banned), "{banned}");
+    }
+}
+
+#[test]
+fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
+    let Some(template) = compiled() else { return };
+    // What the function returns is what the compiled template sets, and the sample scalers leave no field untried.
+    let module = &template["resources"]["configuration"]["properties"];
+    assert_eq!(
+        module["template"]["resources"]["settings"]["properties"],
+        "[union(variables('declared'), parameters('kept'))]"
+    );
+    assert_eq!(
+        module["template"]["variables"]["declared"],
+        "[__bicep.appSettings(parameters('app'), parameters('scalers'), parameters('extra'))]"
+    );
+    for field in template["definitions"]["scaler"]["properties"].as_object().unwrap().keys() {
+        assert!(scalers().as_array().unwrap().iter().any(|scaler| scaler.get(field).is_some()), "{field} is untested");
+    }
+    let app = json!({
+        "name": "scaler-app", "clientId": stand_ins::identity::USER.client_id, "cloud": "AzureCloud",
+        "schedule": template["parameters"]["schedule"]["defaultValue"], "storageName": "host", "storageSuffix": "core.windows.net",
+        "insightsConnectionString": "InstrumentationKey=0",
+    });
+    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(keys(&module["parameters"]["app"]["value"]), keys(&app));
+    let settings =
+        evaluate(&format!("appSettings({}, {}, {{ SCALER_TOLERANCE: 0 }})", literal(&app), literal(&scalers())))
+            .unwrap();
+
+    let mut rig = Rig::new(0, 14).without(&["SCALER_QUEUE", "SCALER_TARGET", "SCALER_MAX_REPLICAS"]);
+    rig.cloud().identity.has_system_identity = false;
+    for (name, value) in settings.as_object().unwrap() {
+        // The addresses, and nothing else, are turned to the stand-ins.
+        let services = [("shop", "queue"), ("host", "queue"), ("host", "blob"), ("host", "table")];
+        let turn = |value: String, (account, service)| {
+            value.replace(
+                &format!("https://{account}.{service}.core.windows.net"),
+                &format!("{}/{service}", rig.server.origin),
+            )
+        };
+        let value = services.into_iter().fold(value.as_str().unwrap().to_owned(), turn);
+        assert!(!value.contains("https://") && !name.starts_with("FUNCTIONS_"), "{name}");
+        rig.set(name, &value);
+    }
+    let run = rig.tick();
+    assert_eq!((run.code, &run.json()["warnings"]), (0, &json!([])), "{}", run.stdout);
+    assert_eq!(rig.written(), [7]);
+    assert_eq!(run.json()["scalers"][0]["desired"], 3);
+}
+
+#[test]
+fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
+    let fleet = json!([{"resourceGroupId": "/subscriptions/s2/resourceGroups/Fleet", "queues": true, "targetTypes": ["Microsoft.Compute/virtualMachineScaleSets"]}]);
+    let mut scalers = json!([scalers()[0], scalers()[1]]);
+    scalers[1]["queues"] = json!(["jobs", "tenant-*"]);
+    let Some(grants) = evaluate(&format!("allGrants({}, {})", literal(&scalers), literal(&fleet))) else { return };
+    let expected = json!([
+        {"scope": format!("{ACCOUNT}/queueservices/default/queues/jobs"), "role": "queue reader"},
+        {"scope": SET, "role": "microsoft.compute/virtualmachinescalesets"},
+        {"scope": ACCOUNT, "role": "queue reader"},
+        {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "queue reader"},
+        {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "microsoft.compute/virtualmachinescalesets"},
+    ]);
+    assert_eq!(grants, expected);
+}
