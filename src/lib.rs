@@ -6,6 +6,7 @@
 mod app_files;
 mod azure;
 mod cli;
+mod fingerprint;
 mod handler;
 mod logging;
 mod report;

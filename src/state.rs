@@ -2,7 +2,7 @@
 //!
 //! A released format must open, whole, in every later release: add optional fields, or raise `VERSION` and migrate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +57,34 @@ pub struct Entry {
     /// After a quota refusal, the most replicas to add at once.
     #[serde(skip_serializing_if = "is_default")]
     pub quota_step: Option<u32>,
+    /// Our changes of the last hour, for a kind that limits their pace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paced: Vec<Change>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts: Starts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub at: Time,
+    pub from: u32,
+    pub to: u32,
+}
+
+/// Runs that were or may have been started, and that the target does not list yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Starts {
+    pub unlisted: Vec<Start>,
+    /// Fingerprints of the runs that cannot be one of the nameless starts.
+    pub earlier_runs: BTreeSet<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub at: Time,
+    pub name: Option<String>,
+    /// Listings that did not show it.
+    pub misses: u32,
 }
 
 /// The latest read of a target. It may spare a read, but never justifies a write.

@@ -8,6 +8,8 @@ func queueUrl(accountId string, queue string, suffix string) string =>
 func byKey(s scaler, suffix string) object => {
   QUEUE: join(map(s.queues, queue => queueUrl(s.storageAccountId, queue, suffix)), ',')
   TARGET: s.target
+  WORKLOAD: s.?workload
+  ALLOW_RESTARTS: s.?allowRestarts
   TARGET_API_VERSION: s.?targetApiVersion
   MIN_REPLICAS: s.?minReplicas
   MAX_REPLICAS: s.maxReplicas

@@ -24,6 +24,27 @@ func queueGrants(s scaler) array =>
 
 func targetGrants(s scaler) array => toLower(s.target) == 'none' ? [] : [grant(s.target, typeOf(split(s.target, '/')))]
 
+// Azure RBAC has no action for /scale alone, so this is write on that kind in one namespace.
+// A custom resource gets nothing here, and needs kubernetes-role.yaml.
+func workloadGrants(target string, parts string[]) array =>
+  map(
+    filter(
+      [
+        { role: 'aks deployments', kinds: ['deployment', 'deployments', 'deploy'] }
+        { role: 'aks statefulsets', kinds: ['statefulset', 'statefulsets', 'sts'] }
+      ],
+      known => contains(known.kinds, replace(parts[?1] ?? '', '.apps', ''))
+    ),
+    known => grant('${target}/namespaces/${parts[0]}', known.role)
+  )
+
+func extraGrants(s scaler) array =>
+  concat(
+    (s.?kubernetesRole ?? false) ? [] : workloadGrants(s.target, split(toLower(s.?workload ?? ''), '/')),
+    (s.?listVirtualMachines ?? false) ? [grant(groupOf(s.target), 'vm list')] : [],
+    map(s.?subnetIds ?? [], subnet => grant(subnet, 'subnet join'))
+  )
+
 func groupGrants(group groupRole) array =>
   map(
     concat((group.?queues ?? false) ? ['queue reader'] : [], group.?targetTypes ?? []),
@@ -34,6 +55,6 @@ func groupGrants(group groupRole) array =>
 @export()
 func allGrants(scalers scaler[], groups groupRole[]) array =>
   union(
-    flatten(map(scalers, s => concat(queueGrants(s), targetGrants(s)))),
+    flatten(map(scalers, s => concat(queueGrants(s), targetGrants(s), extraGrants(s)))),
     flatten(map(groups, group => groupGrants(group)))
   )

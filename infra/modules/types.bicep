@@ -16,6 +16,21 @@ type scaler = {
   @description('The resource ID to scale, or \'none\' to only advise.')
   target: string
 
+  @description('With an AKS cluster as the target: namespace/kind/name.')
+  workload: string?
+
+  @description('Grant nothing inside the cluster, because kubernetes-role.yaml does that more tightly.')
+  kubernetesRole: bool?
+
+  @description('For a Flexible scale set: let the scaler list the group\'s VMs, to count the ready ones.')
+  listVirtualMachines: bool?
+
+  @description('For a node pool in your own network: its node and pod subnets, which each write names.')
+  subnetIds: string[]?
+
+  @description('Must be true for a Container App, where each change replaces every replica.')
+  allowRestarts: bool?
+
   @minValue(1)
   maxReplicas: int
 

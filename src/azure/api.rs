@@ -12,6 +12,9 @@ use super::http::{Http, Reply, Request, Route, may_carry_token};
 use super::identity::{Selector, Token, Tokens};
 use super::{Failure, Fault, refusal, within};
 
+const MOST_PAGES: usize = 200;
+const MOST_ITEMS: usize = 50_000;
+
 #[derive(Clone)]
 pub struct Api<'a> {
     pub http: &'a Http,
@@ -61,6 +64,25 @@ impl Api<'_> {
 
     pub async fn get(&self, url: Url) -> Result<Value, Failure> {
         document(&self.send(Call::new(Method::GET, url, None)).await?)
+    }
+
+    /// Every item of a paged list, reduced by `keep` as it comes. A list that cannot be read to its end is a failure.
+    pub async fn list<T>(&self, mut url: Url, keep: impl Fn(&Value) -> T) -> Result<Vec<T>, Failure> {
+        let malformed = |what| Failure::new(Fault::Unknown, format!("the reply is not a page of a list: {what}"));
+        let mut kept = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let page = self.get(url).await?;
+            kept.extend(page["value"].as_array().ok_or_else(|| malformed("it has no value"))?.iter().map(&keep));
+            match page["nextLink"].as_str().filter(|link| !link.is_empty()) {
+                _ if kept.len() > MOST_ITEMS => break,
+                Some(link) => url = link.parse().map_err(|_| malformed("its nextLink is not a URL"))?,
+                None => return Ok(kept),
+            }
+        }
+        Err(Failure::new(
+            Fault::Rejected,
+            format!("the list is over the limit of {MOST_PAGES} pages or {MOST_ITEMS} items"),
+        ))
     }
 
     /// Any reply but a 2xx is a failure.

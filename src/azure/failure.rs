@@ -9,7 +9,8 @@ pub enum Fault {
     Denied,
     Missing,
     Throttled {
-        wait: Duration,
+        /// `None` if the service named no time.
+        wait: Option<Duration>,
         whole_subscription: bool,
     },
     Quota,

@@ -23,6 +23,8 @@ pub enum Route {
     Usual,
     /// Never through a proxy: local token endpoints.
     Direct,
+    /// As usual, but trusting only the CA in this PEM text.
+    Trusting(Arc<[u8]>),
 }
 
 /// Deliberately not `Debug`: its headers and URL hold credentials.

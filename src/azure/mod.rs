@@ -27,6 +27,7 @@ pub struct Azure {
     /// The same connections, with the longer time limit that writes get.
     slow_http: Http,
     pub tokens: Arc<Tokens>,
+    clusters: target::Clusters,
     arm: Url,
     arm_audience: &'static str,
 }
@@ -34,6 +35,13 @@ pub struct Azure {
 impl Azure {
     pub fn new(http: Http, write_timeout: Duration, source: Source, arm: Url, arm_audience: &'static str) -> Self {
         let tokens = Arc::new(Tokens::new(http.clone(), source));
-        Self { slow_http: Http { timeout: write_timeout, ..http.clone() }, http, tokens, arm, arm_audience }
+        Self {
+            slow_http: Http { timeout: write_timeout, ..http.clone() },
+            http,
+            tokens,
+            clusters: target::Clusters::default(),
+            arm,
+            arm_audience,
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::http::{Request, Route, Transport, is_loopback};
@@ -15,22 +16,34 @@ use super::http::{Request, Route, Transport, is_loopback};
 /// Clients are built on first use, because loading the system's roots costs more than a whole quiet tick.
 #[derive(Default)]
 pub struct Network {
-    clients: Mutex<HashMap<(bool, Route), reqwest::Client>>,
+    clients: Mutex<HashMap<Flavour, reqwest::Client>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Flavour {
+    tls: bool,
+    direct: bool,
+    authority: Option<Arc<[u8]>>,
 }
 
 impl Network {
     fn client(&self, request: &Request) -> Result<reqwest::Client, String> {
         let tls = request.url.scheme() == "https";
         // A proxy would read a plain request's credentials, and cannot reach this machine's loopback.
-        let direct = request.route == Route::Usual && (!tls || is_loopback(&request.url));
-        let key = (tls, if direct { Route::Direct } else { request.route.clone() });
+        let direct = request.route == Route::Direct || !tls || is_loopback(&request.url);
+        let authority = if let Route::Trusting(pem) = &request.route { Some(pem.clone()) } else { None };
+        let key = Flavour { tls, direct, authority };
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let roots =
-            if tls { roots_with(rustls_native_certs::load_native_certs().certs) } else { RootCertStore::empty() };
-        let client = build(roots, key.1 == Route::Direct || is_loopback(&request.url)).map_err(|e| causes(&*e))?;
+        let mut roots = RootCertStore::empty();
+        match &key.authority {
+            Some(pem) => _ = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()),
+            None if tls => roots = roots_with(rustls_native_certs::load_native_certs().certs),
+            None => {}
+        }
+        let client = build(roots, direct).map_err(|error| causes(&*error))?;
         clients.insert(key, client.clone());
         Ok(client)
     }

@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::http::Reply;
 use super::{Failure, Fault};
 
-const WAIT_IF_UNSAID: Duration = Duration::from_secs(60);
 /// Compute asks for up to 20 minutes. Far more than that is a broken header, and must not stop scaling for days.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -25,7 +24,11 @@ pub fn of_document(reply: &Reply, status: u16, body: &Value) -> Failure {
     let whole = reply.text();
     let text = field(&["message", "Message"]).unwrap_or(if body.is_null() { &whole } else { "" });
     let fault = classify(status, code, &error.to_string().to_lowercase(), retry_after(reply));
-    Failure::refusal(fault, reply.status, reply.quote(code), &reply.quote(text))
+    let extended = error["Details"]
+        .as_array()
+        .and_then(|details| details.iter().find_map(|detail| detail["ErrorEntity"]["ExtendedCode"].as_str()));
+    let text = extended.map_or_else(|| text.to_owned(), |extended| format!("(ExtendedCode {extended}) {text}"));
+    Failure::refusal(fault, reply.status, reply.quote(code), &reply.quote(&text))
 }
 
 fn retry_after(reply: &Reply) -> Option<Duration> {
@@ -36,21 +39,54 @@ fn retry_after(reply: &Reply) -> Option<Duration> {
 
 /// `detail` is the whole error in lower case, nested codes included.
 fn classify(status: u16, code: &str, detail: &str, wait: Option<Duration>) -> Fault {
-    let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-    let throttled = |unsaid| Fault::Throttled {
-        wait: wait.unwrap_or(unsaid),
-        whole_subscription: code == "SubscriptionRequestsThrottled",
-    };
+    // Only the bare word counts, since a resource may be named `quota-checker`.
+    let quota = code.contains("Quota")
+        || ["quotaexceeded", "allocationfailed"].iter().any(|nested| detail.contains(nested))
+        || detail.split([' ', '"']).any(|word| word.trim_end_matches(['.', ',', ':']) == "quota");
     match status {
+        429 | 503 if status == 429 || wait.is_some() => {
+            Fault::Throttled { wait, whole_subscription: code == "SubscriptionRequestsThrottled" }
+        }
+        408 | 500.. => Fault::Unknown,
+        // App Service reports its quota with a 401.
+        _ if quota => Fault::Quota,
         401 | 403 => Fault::Denied,
         404 => Fault::Missing,
         412 => Fault::Conflict,
-        429 => throttled(WAIT_IF_UNSAID),
-        503 if wait.is_some() => throttled(WAIT_IF_UNSAID),
-        408 | 500.. => Fault::Unknown,
-        _ if says(&["quota", "allocationfailed"]) => Fault::Quota,
-        409 if code == "ScopeLocked" => Fault::Rejected,
-        409 => Fault::Busy,
+        409 if code != "ScopeLocked" => Fault::Busy,
         _ => Fault::Rejected,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn status_and_code_are_read_together() {
+        let throttled = |whole_subscription| Fault::Throttled { wait: None, whole_subscription };
+        for (status, code, message, fault) in [
+            (
+                409,
+                "OperationNotAllowed",
+                "exceeding approved total regional cores quota. additional details",
+                Fault::Quota,
+            ),
+            (409, "OperationNotAllowed", "there is an operation in progress on quota-checker", Fault::Busy),
+            (429, "OperationNotAllowed", "too many requests", throttled(false)),
+            (429, "SubscriptionRequestsThrottled", "", throttled(true)),
+            (409, "ScopeLocked", "", Fault::Rejected),
+            (401, "Unauthorized", "cannot be completed without additional quota.", Fault::Quota),
+            (401, "ExpiredAuthenticationToken", "", Fault::Denied),
+            (400, "ErrCode_InsufficientVCPUQuota", "", Fault::Quota),
+            (400, "BadRequest", "", Fault::Rejected),
+            (404, "ResourceNotFound", "", Fault::Missing),
+            (412, "PreconditionFailed", "", Fault::Conflict),
+            (503, "", "", Fault::Unknown),
+            (504, "", "", Fault::Unknown),
+        ] {
+            let detail = serde_json::json!({"message": message, "code": code}).to_string().to_lowercase();
+            assert_eq!(classify(status, code, &detail, None), fault, "{status} {code}");
+        }
     }
 }

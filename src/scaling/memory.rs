@@ -105,7 +105,8 @@ impl Memory {
             self.confirm();
         }
         self.asked.take_if(|(_, when)| seen.time.since(*when) > LATEST_LANDING);
-        let expected = self.replicas.replace(seen.replicas).filter(|expected| *expected != seen.replicas)?;
+        let explained = |expected: &u32| *expected == seen.replicas || (seen.ends_itself && *expected > seen.replicas);
+        let expected = self.replicas.replace(seen.replicas).filter(|expected| !explained(expected))?;
         self.asked = None;
         self.interrupt(Reason::OutsideChange);
         Some(expected)

@@ -56,6 +56,9 @@ pub struct Observation {
     pub lowest: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub highest: Option<u32>,
+    /// The replicas are runs that end by themselves, and cannot be stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ends_itself: bool,
 }
 
 impl Observation {
@@ -110,6 +113,9 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
         let reason = if seen.depth.is_some() { Reason::DepthPartial } else { Reason::DepthUnreadable };
         decision.overrule(current, reason, "demand that could not be read never lowers a count");
     }
+    if decision.desired < current && seen.ends_itself {
+        decision.overrule(current, Reason::ExecutionsFinish, &format!("the {current} that run are left to finish"));
+    }
     if let Some(expected) = expected {
         decision.message.push_str(&format!(" (someone else changed the count from {expected} to {current})"));
     }
@@ -131,7 +137,7 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
     let wanted = decision.desired.min(policy.max);
     // Bounded first, so that a pool resting on its minimum is not said to be waiting out a delay.
     bounds::apply(&mut decision, policy, seen);
-    if seen.is_complete() {
+    if seen.is_complete() && !seen.ends_itself {
         delay::earn_scale_in(&mut decision, wanted, policy, memory, seen);
     }
     decision

@@ -36,6 +36,8 @@ reasons! {
     AtMinimum = "min-replicas",
     AtMaximum = "max-replicas",
     TargetLimit = "target-limit",
+    Paced = "paced",
+    ExecutionsFinish = "executions-finish",
     DryRun = "dry-run",
     // What the tick is waiting for.
     OperationPending = "operation-pending",

@@ -6,7 +6,8 @@ use super::fields::Fields;
 use super::queues::{self, Accounts, QueueRef};
 use super::{connection, policy, values};
 use crate::azure::identity::Selector;
-use crate::azure::target::{ResourceId, Target};
+use crate::azure::target::{ResourceId, Target, Workload};
+use crate::fingerprint::fingerprint;
 use crate::scaling::Policy;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub struct Raw {
     queue: Option<String>,
     connection: Option<String>,
     target: Option<String>,
+    workload: Option<String>,
+    allow_restarts: Option<String>,
     target_client_id: Option<String>,
     target_api_version: Option<String>,
     dry_run: Option<String>,
@@ -47,7 +50,7 @@ pub fn read(name: &str, fields: &mut Fields, accounts: &mut Accounts, identity: 
     let key = target.as_ref().map_or_else(|| format!("none/{name}"), |target| target.to_string().to_lowercase());
     let addresses: Vec<String> = queues.iter().map(|queue| accounts.all[queue.account].address(&queue.name)).collect();
     let measure = format!("{addresses:?} {}", policy.measure());
-    let scaler = Scaler { name: name.into(), queues, target, policy, dry_run, key, fingerprint: fnv(&measure) };
+    let scaler = Scaler { name: name.into(), queues, target, policy, dry_run, key, fingerprint: fingerprint(&measure) };
     fields.errors.is_empty().then_some(scaler)
 }
 
@@ -58,10 +61,25 @@ fn target(fields: &mut Fields, raw: &Raw, identity: &Selector) -> Option<Option<
     let client_id = fields.optional("TARGET_CLIENT_ID", &raw.target_client_id, values::id);
     let api_version = fields.optional("TARGET_API_VERSION", &raw.target_api_version, values::api_version);
     let identity = client_id.map_or_else(|| identity.clone(), Selector::ClientId);
-    Some(id?.map(|id| Target { id, api_version, identity }))
-}
+    let workload = fields.optional("WORKLOAD", &raw.workload, Workload::parse);
+    let allow_restarts = fields.optional("ALLOW_RESTARTS", &raw.allow_restarts, values::boolean) == Some(true);
 
-/// FNV-1a. The standard library's hashers may change between releases, and this value is stored.
-fn fnv(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    let id = id?;
+    let profile = id.as_ref().map(|id| id.kind.profile());
+    match (profile.is_some_and(|profile| profile.holds_workloads), raw.workload.is_some()) {
+        (true, false) => {
+            fields.errors.push(format!("{} is not set; a cluster needs namespace/kind/name", fields.name("WORKLOAD")))
+        }
+        (false, true) if profile.is_some() => fields
+            .errors
+            .push(format!("{} is set, but the target is not an AKS cluster; remove it", fields.name("WORKLOAD"))),
+        _ => {}
+    }
+    if let Some(profile) = profile.filter(|profile| profile.restarts_replicas && !allow_restarts) {
+        let (label, name) = (profile.label, fields.name("ALLOW_RESTARTS"));
+        fields.errors.push(format!(
+            "each change to a {label} replaces every replica, busy or not; set {name}=true to accept that"
+        ));
+    }
+    Some(id.map(|id| Target { id, workload, api_version, identity }))
 }

@@ -6,12 +6,12 @@ use tokio::time::Instant;
 
 use super::budget::{self, Budgets};
 use super::turn::Turn;
-use super::{Stopwatch, lane, setback};
+use super::{Stopwatch, lane, runs, setback};
 use crate::azure::target::{Session, Written};
 use crate::azure::{Azure, Failure, Fault};
 use crate::report::Action;
 use crate::scaling::Reason;
-use crate::state::{Budget, Entry, Operation};
+use crate::state::{Budget, Change, Entry, Operation};
 use crate::time::Time;
 
 const WIDTH: usize = 64;
@@ -42,19 +42,24 @@ impl Slot {
 }
 
 /// Notes the write before it is sent, so that a tick killed in between leaves "outcome unknown" behind.
-/// Returns whether there is one.
-pub fn intend(turn: &Turn, entry: &mut Entry) -> bool {
-    let Some((from, to)) = turn.report.current.zip(turn.write) else { return false };
-    entry.operation.get_or_insert(Operation { from, to, poll_url: None });
-    true
-}
-
-/// With no target, a change is applied by remembering it.
-pub fn advise(turn: &mut Turn, entry: &mut Entry) {
-    if turn.scaler.target.is_none() && turn.write.take().is_some() {
+/// Returns whether there is a call to make: with no target, a change is applied by remembering it.
+pub fn intend(turn: &mut Turn, entry: &mut Entry, now: Time) -> bool {
+    let Some((reading, to)) = turn.reading.as_ref().zip(turn.write) else { return false };
+    let Some(target) = &turn.scaler.target else {
         entry.memory.confirm();
-        turn.report.applied = true;
+        (turn.write, turn.report.applied) = (None, true);
+        return false;
+    };
+    let from = reading.current;
+    entry.operation.get_or_insert(Operation { from, to, poll_url: None });
+    if target.profile().starts_runs {
+        runs::intend(&mut entry.starts, reading, to, now);
     }
+    if target.profile().pace.is_some() {
+        entry.paced.push(Change { at: now, from, to });
+    }
+    turn.intended = true;
+    true
 }
 
 pub async fn act(
@@ -80,14 +85,18 @@ pub async fn act(
 
     let now = watch.now();
     for (index, operation, outcome) in outcomes {
-        let turn = &mut turns[index];
-        turn.write = None;
+        let (turn, entry) = (&mut turns[index], &mut entries[index]);
+        let budget = budget::of(budgets, turn.scaler);
         match outcome {
-            Ok(written) => accepted(turn, &mut entries[index], operation, written),
+            Ok(written) => accepted(turn, entry, budget, operation, written, now),
             Err(failure) => {
-                failed(turn, &mut entries[index], budget::of(budgets, turn.scaler), &operation, &failure, now)
+                if !failure.may_have_landed() {
+                    turn.call_off(entry);
+                }
+                failed(turn, entry, budget, &operation, &failure, now);
             }
         }
+        turn.write = None;
     }
     for (turn, entry) in turns.iter_mut().zip(entries).filter(|(turn, _)| turn.write.is_some()) {
         turn.hold(entry, Reason::Deferred, "the tick ran out of time before this write");
@@ -95,12 +104,34 @@ pub async fn act(
     budget::skip_to(budgets, now);
 }
 
-fn accepted(turn: &mut Turn, entry: &mut Entry, operation: Operation, written: Written) {
-    turn.report.applied = true;
+fn accepted(
+    turn: &mut Turn,
+    entry: &mut Entry,
+    budget: Option<&mut Budget>,
+    operation: Operation,
+    written: Written,
+    now: Time,
+) {
+    let Written { reached, poll_url, started, stopped_by } = written;
+    let certain = stopped_by.is_none() || started.iter().any(Option::is_some);
+    runs::settle(&mut entry.starts, started, now);
+    entry.memory.ask(reached, now);
     entry.memory.confirm();
     // Kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
-    entry.operation = Some(Operation { poll_url: written.poll_url, ..operation });
+    entry.operation = stopped_by.is_none().then_some(Operation { to: reached, poll_url, ..operation });
     entry.busy_since = None;
+
+    let report = &mut turn.report;
+    (report.action, report.desired) = (Action::between(operation.from, reached), Some(reached));
+    report.applied = certain && reached != operation.from;
+    match stopped_by {
+        Some(failure) => failed(turn, entry, budget, &Operation { from: reached, ..operation }, &failure, now),
+        None if reached != operation.to => turn.explain(
+            Reason::OperationPending,
+            &format!("the target goes to {reached} first, and on from there in a later tick"),
+        ),
+        None => {}
+    }
 }
 
 fn failed(
@@ -112,14 +143,12 @@ fn failed(
     now: Time,
 ) {
     setback::write_failed(entry, budget, operation, failure, now);
-    let reason = setback::reason(failure, true);
-    if failure.may_have_landed() {
-        turn.explain(reason, "the write got no clear answer, and the next read settles it");
+    let clause = if failure.may_have_landed() {
+        "the write got no clear answer, and the next read settles it".into()
     } else {
-        entry.memory.withdraw();
-        (turn.report.action, turn.report.desired) = (Action::Hold, turn.report.current);
-        turn.explain(reason, &format!("the change to {} was refused", operation.to));
-    }
+        format!("the change to {} was refused", operation.to)
+    };
+    turn.explain(setback::reason(failure, true), &clause);
     // Losing a race, or meeting another operation, is part of normal life: the next tick reads and decides again.
     if matches!(failure.fault, Fault::Busy | Fault::Conflict) {
         turn.report.message.push_str(&format!(" ({failure})"));

@@ -8,6 +8,7 @@ mod demand;
 mod journal;
 mod lane;
 mod plan;
+mod runs;
 mod setback;
 mod store;
 mod survey;
@@ -145,8 +146,7 @@ impl App {
         for (turn, entry) in turns.iter_mut().zip(&mut state.scalers) {
             plan::plan(turn, entry, budget::of(&mut state.budgets, turn.scaler), now);
             loaded.down.iter().for_each(|error| plan::degrade(turn, entry, error));
-            act::advise(turn, entry);
-            acts |= act::intend(turn, entry);
+            acts |= act::intend(turn, entry, now);
         }
         let warnings = self.settings.warnings.iter().cloned().chain(loaded.warning).collect();
         let identity = self.identity(clients).await;

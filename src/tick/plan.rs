@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::turn::Turn;
+use crate::azure::target::PastChange;
 use crate::report::Action;
 use crate::scaling::{Reason, decide};
 use crate::state::{Backoff, Blocks, Budget, Entry};
@@ -11,8 +12,13 @@ use crate::words::span;
 
 /// Twice the longest terminate notice of a scale set. Past it, a target that still says "busy" is tried anyway.
 const LONGEST_OPERATION: Duration = Duration::from_secs(1800);
+const PACE_MEMORY: Duration = Duration::from_secs(3600);
 
 pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now: Time) {
+    entry.paced.retain_mut(|change| {
+        change.at = change.at.min(now);
+        now.since(change.at) < PACE_MEMORY
+    });
     turn.report.warnings.clone_from(&entry.known.warnings);
     turn.report.ready = entry.known.ready;
     if turn.was_passed_over() {
@@ -85,7 +91,18 @@ fn admit(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, (curre
         );
         return turn.hold(entry, Reason::OperationPending, &clause);
     }
-    if let Some(step) = entry.quota_step.filter(|step| out && desired - current > *step) {
+    if let Some(pace) = target.profile().pace {
+        let past: Vec<_> = entry
+            .paced
+            .iter()
+            .map(|change| PastChange { age: now.since(change.at), from: change.from, to: change.to })
+            .collect();
+        pace(&past, current, desired)
+            .into_iter()
+            .for_each(|limit| shrink(turn, entry, limit.count, Reason::Paced, &limit.why, now));
+    }
+    let added = |turn: &Turn| turn.write.map_or(0, |count| count.saturating_sub(current));
+    if let Some(step) = entry.quota_step.filter(|step| added(turn) > *step) {
         shrink(
             turn,
             entry,
@@ -95,13 +112,26 @@ fn admit(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, (curre
             now,
         );
     }
-    if budget.writes < 1.0 {
-        return turn.hold(entry, Reason::Deferred, "the request budget has no room for the write in this tick");
+    let calls = |turn: &Turn| if turn.starts_runs() { added(turn) } else { turn.write.is_some().into() };
+    // The cast saturates, so a budget in debt allows none.
+    let affordable = budget.writes as u32;
+    if calls(turn) > affordable {
+        shrink(
+            turn,
+            entry,
+            current + affordable,
+            Reason::Deferred,
+            "the request budget has no room for more writes in this tick",
+            now,
+        );
     }
-    budget.writes -= 1.0;
+    budget.writes -= f64::from(calls(turn));
 }
 
 fn shrink(turn: &mut Turn, entry: &mut Entry, count: u32, reason: Reason, clause: &str, now: Time) {
+    if turn.report.current == Some(count) {
+        return turn.hold(entry, reason, clause);
+    }
     (turn.write, turn.report.desired) = (Some(count), Some(count));
     entry.memory.ask(count, now);
     turn.explain(reason, clause);
@@ -113,10 +143,14 @@ fn back_off(turn: &mut Turn, entry: &mut Entry, backoff: &Backoff, now: Time) {
     turn.hold(entry, backoff.reason, &format!("backing off for another {}", span(left)));
 }
 
-/// With no commit there is no lock and no record, so only a scale-out is safe.
+/// With no commit there is no lock and no record, so only a scale-out that can safely be repeated goes on.
 pub fn degrade(turn: &mut Turn, entry: &mut Entry, error: &str) {
     turn.report.add_error(error);
-    if turn.write.is_some() && turn.report.action == Action::ScaleIn {
-        turn.hold(entry, Reason::StateUnavailable, "there is no scale-in while the state store is unavailable");
+    if turn.write.is_some() && (turn.report.action == Action::ScaleIn || turn.starts_runs()) {
+        turn.hold(
+            entry,
+            Reason::StateUnavailable,
+            "there is no scale-in, and no job start, while the state store is unavailable",
+        );
     }
 }

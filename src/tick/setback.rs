@@ -10,6 +10,7 @@ use crate::time::Time;
 /// The cluster autoscaler's range for the same trouble.
 const QUOTA_WAITS: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(1800));
 const RETRY_WAITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(300));
+const WAIT_IF_UNSAID: Duration = Duration::from_secs(60);
 /// Most failures pass, so the first ones cost no more than a tick.
 const FREE_RETRIES: u32 = 2;
 
@@ -38,6 +39,7 @@ pub fn expire(backoff: &mut Option<Backoff>, now: Time) {
 /// Keeps a `Retry-After`, for the target or its whole subscription. Returns whether there was one.
 pub fn throttled(entry: &mut Entry, budget: Option<&mut Budget>, failure: &Failure, now: Time) -> bool {
     let Fault::Throttled { wait, whole_subscription } = failure.fault else { return false };
+    let wait = wait.unwrap_or(WAIT_IF_UNSAID);
     let slot = budget.filter(|_| whole_subscription).map_or(&mut entry.backoff, |budget| &mut budget.backoff);
     let longer_stands = slot.as_ref().is_some_and(|old| old.blocks == Blocks::Calls && old.wait.left(now) > Some(wait));
     if !longer_stands {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::budget::{self, Budgets, READS};
 use super::turn::Turn;
-use super::{LONGEST_READ, Stopwatch, lane, setback};
+use super::{LONGEST_READ, Stopwatch, lane, runs, setback};
 use crate::azure::operation::Progress;
 use crate::azure::target::{Provisioning, Reading, Refusal, Session, Target};
 use crate::azure::{Azure, Failure, Fault};
@@ -106,10 +106,13 @@ fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
     let Some(seen) = turn.observation(entry, now) else {
         return if turn.demand.depth > Some(0) && !turn.scaler.dry_run { Need::Change } else { Need::FirstSight };
     };
-    let changes = decide(&turn.scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
+    // Runs end by themselves, so a remembered count of them says little.
+    let may_need_runs = seen.ends_itself && seen.depth > Some(0);
+    let changes = may_need_runs || decide(&turn.scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
     let unsettled = entry.operation.is_some()
         || entry.busy_since.is_some()
-        || seen.ready.is_some_and(|ready| ready < seen.replicas);
+        || seen.ready.is_some_and(|ready| ready < seen.replicas)
+        || (seen.ends_itself && seen.replicas > 0);
     match (changes, turn.scaler.dry_run || entry.backoff.is_some()) {
         (true, false) => Need::Change,
         _ if changes || unsettled => Need::FollowUp,
@@ -142,6 +145,7 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
             return;
         }
     };
+    runs::reconcile(&mut entry.starts, &mut reading, now);
     let running = matches!(outcome.progress, Some(Progress::Running));
     let busy = running || reading.provisioning == Provisioning::Busy;
     let ended = matches!(outcome.progress, Some(Progress::Over | Progress::Failed(_)));
@@ -150,7 +154,9 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
             let failure = failure.during(&format!("the change from {} to {}", operation.from, operation.to));
             setback::write_failed(entry, budget, &operation, &failure, now);
             turn.report.add_error(&failure.message);
-        } else if reading.current == operation.to && reading.provisioning != Provisioning::Failed {
+        } else if (reading.current == operation.to || turn.starts_runs())
+            && reading.provisioning != Provisioning::Failed
+        {
             setback::write_succeeded(entry, &operation);
         }
     }
@@ -161,10 +167,18 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
             "the target's provisioning state is Failed; scaling goes on, and its Activity log has the cause".into(),
         );
     }
-    let trouble = reading.refusal.clone().map(|refusal| match refusal {
-        Refusal::Rival(why) => (Reason::Rival, why),
-        Refusal::Unscalable(why) => (Reason::Unscalable, why),
-    });
+    let max = turn.scaler.policy.max;
+    let too_low = || {
+        Refusal::Unscalable(format!(
+            "the target goes no lower than {}, which is above MAX_REPLICAS, {max}",
+            reading.lowest
+        ))
+    };
+    let trouble =
+        reading.refusal.clone().or_else(|| (reading.lowest > max).then(too_low)).map(|refusal| match refusal {
+            Refusal::Rival(why) => (Reason::Rival, why),
+            Refusal::Unscalable(why) => (Reason::Unscalable, why),
+        });
     let warnings = std::mem::take(&mut reading.warnings);
     entry.known = Known {
         tried: Some(now),

@@ -18,6 +18,8 @@ pub struct Turn<'a> {
     pub report: ScalerReport,
     /// The count to write.
     pub write: Option<u32>,
+    /// The write has been noted in the state.
+    pub intended: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -26,7 +28,7 @@ impl<'a> Turn<'a> {
         report.target = Some(scaler.target.as_ref().map_or_else(|| "none".into(), ToString::to_string));
         report.depth = demand.depth;
         report.error = demand.failure.as_ref().map(|failure| failure.message.clone());
-        Self { scaler, demand, reading: None, seen: None, report, write: None }
+        Self { scaler, demand, reading: None, seen: None, report, write: None, intended: false }
     }
 
     /// The tick ran out of time before any of its queues, so for this scaler it is a missed tick.
@@ -44,6 +46,7 @@ impl<'a> Turn<'a> {
             ready: entry.known.ready,
             lowest: entry.known.lowest,
             highest: entry.known.highest,
+            ends_itself: self.starts_runs(),
         })
     }
 
@@ -56,11 +59,24 @@ impl<'a> Turn<'a> {
         self.report.message.push_str(clause);
     }
 
-    /// Calls off the change, if there was one.
+    pub fn starts_runs(&self) -> bool {
+        self.scaler.target.as_ref().is_some_and(|target| target.profile().starts_runs)
+    }
+
     pub fn hold(&mut self, entry: &mut Entry, reason: Reason, clause: &str) {
         self.explain(reason, clause);
+        self.call_off(entry);
+    }
+
+    /// Takes back the change, if there was one, and all that was noted about it.
+    pub fn call_off(&mut self, entry: &mut Entry) {
         if self.write.take().is_some() {
             entry.memory.withdraw();
+        }
+        if std::mem::take(&mut self.intended) {
+            entry.paced.pop();
+            entry.operation.take_if(|operation| operation.poll_url.is_none());
+            super::runs::settle(&mut entry.starts, Vec::new(), Time::default());
         }
         (self.report.action, self.report.desired) = (Action::Hold, self.report.current);
     }

@@ -57,6 +57,8 @@ fn literal(value: &Value) -> String {
 
 const ACCOUNT: &str = "/subscriptions/s1/resourcegroups/data/providers/microsoft.storage/storageaccounts/shop";
 const SET: &str = "/subscriptions/s1/resourcegroups/rg/providers/microsoft.compute/virtualmachinescalesets/workers";
+const CLUSTER: &str = "/subscriptions/s1/resourcegroups/rg/providers/microsoft.containerservice/managedclusters/aks";
+const SUBNET: &str = "/subscriptions/s1/resourcegroups/net/providers/microsoft.network/virtualnetworks/v/subnets/s";
 
 /// Between them, these use every field of the type.
 fn scalers() -> Value {
@@ -65,6 +67,8 @@ fn scalers() -> Value {
          "queueLength": 2, "activationQueueLength": 1, "tolerance": "5%", "scaleInDelay": "2m", "targetApiVersion": "2024-03-01",
          "dryRun": false},
         {"name": "advice", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": "none", "maxReplicas": 3},
+        {"name": "pods", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": CLUSTER, "maxReplicas": 2,
+         "workload": "work/Deployment/aks", "kubernetesRole": false, "allowRestarts": true, "listVirtualMachines": true, "subnetIds": [SUBNET]},
     ])
 }
 
@@ -116,6 +120,7 @@ fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
             .unwrap();
 
     let mut rig = Rig::new(0, 14).without(&["SCALER_QUEUE", "SCALER_TARGET", "SCALER_MAX_REPLICAS"]);
+    rig.cloud().arm.add(stand_ins::arm::Kind::Workload, "aks", 0);
     rig.cloud().identity.has_system_identity = false;
     for (name, value) in settings.as_object().unwrap() {
         // The addresses, and nothing else, are turned to the stand-ins.
@@ -139,15 +144,25 @@ fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
 #[test]
 fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
     let fleet = json!([{"resourceGroupId": "/subscriptions/s2/resourceGroups/Fleet", "queues": true, "targetTypes": ["Microsoft.Compute/virtualMachineScaleSets"]}]);
-    let mut scalers = json!([scalers()[0], scalers()[1]]);
+    let mut scalers = scalers();
+    scalers[1]["target"] = format!("{CLUSTER}/agentPools/p").into();
     scalers[1]["queues"] = json!(["jobs", "tenant-*"]);
     let Some(grants) = evaluate(&format!("allGrants({}, {})", literal(&scalers), literal(&fleet))) else { return };
     let expected = json!([
         {"scope": format!("{ACCOUNT}/queueservices/default/queues/jobs"), "role": "queue reader"},
         {"scope": SET, "role": "microsoft.compute/virtualmachinescalesets"},
         {"scope": ACCOUNT, "role": "queue reader"},
+        {"scope": format!("{CLUSTER}/agentpools/p"), "role": "microsoft.containerservice/managedclusters/agentpools"},
+        {"scope": CLUSTER, "role": "microsoft.containerservice/managedclusters"},
+        {"scope": format!("{CLUSTER}/namespaces/work"), "role": "aks deployments"},
+        {"scope": "/subscriptions/s1/resourcegroups/rg", "role": "vm list"},
+        {"scope": SUBNET, "role": "subnet join"},
         {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "queue reader"},
         {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "microsoft.compute/virtualmachinescalesets"},
     ]);
     assert_eq!(grants, expected);
+    let roles: Value = serde_json::from_str(include_str!("../../infra/roles.json")).unwrap();
+    for role in grants.as_array().unwrap().iter().map(|grant| grant["role"].as_str().unwrap()) {
+        assert!(role == "queue reader" || roles[role].is_object(), "{role}");
+    }
 }

@@ -5,11 +5,15 @@ mod az;
 mod azurite;
 #[cfg(unix)]
 mod bicep;
+mod conformance;
 #[cfg(unix)]
 mod deploy;
 mod handler;
 mod identity;
 mod init;
+mod job;
+mod kinds;
+mod kubernetes;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod rig;

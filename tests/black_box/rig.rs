@@ -34,7 +34,8 @@ impl Rig {
     pub fn of(kind: Kind, count: u32, depth: u64) -> Self {
         let server = Server::start(Cloud::frozen());
         let id = server.cloud().arm.add(kind, "workers", count);
-        let env = Cloud::app_settings(&server.origin);
+        let mut env = Cloud::app_settings(&server.origin);
+        env.extend(kind.settings("workers").into_iter().map(|(key, value)| (format!("SCALER_{key}"), value)));
         let rig = Self { server, env, id: id.clone(), folder: tempfile::tempdir().unwrap() };
         rig.depth(depth);
         rig.with("SCALER_QUEUE", "jobs").with("SCALER_TARGET", &id).with("SCALER_MAX_REPLICAS", "100")
@@ -60,6 +61,10 @@ impl Rig {
 
     pub fn target<T>(&self, use_it: impl FnOnce(&mut Resource) -> T) -> T {
         use_it(self.cloud().arm.get(&self.id))
+    }
+
+    pub fn count(&self) -> u32 {
+        self.target(|target| target.count)
     }
 
     pub fn written(&self) -> Vec<u32> {

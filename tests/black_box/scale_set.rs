@@ -100,8 +100,10 @@ fn retry_after_is_kept_across_restarts() {
 fn a_flexible_set_scales_without_its_instance_view() {
     let rig = Rig::new(1, 20);
     rig.target(|set| set.extra = json!({"properties": {"orchestrationMode": "Flexible"}}));
-    rig.tick().is(0, "scale-out", "backlog");
+    assert_eq!(rig.tick().is(0, "scale-out", "backlog").scaler()["ready"], 1);
     assert_eq!(rig.cloud().count("GET", "/instanceView"), 0);
+    rig.target(|set| set.set_count(45));
+    assert_eq!(rig.tick_after(15).scaler()["ready"], 45, "every page is counted");
 
     rig.target(|set| set.extra["sku"] = json!(null));
     rig.tick_after(15).is(1, "hold", "unscalable").says(&["no VM profile"]);

@@ -1,22 +1,25 @@
 //! The state blob: the lock between instances, and what happens without it.
 
-use std::time::Duration;
-
 use stand_ins::tools::{Process, wait_for};
 use stand_ins::{Effect, storage};
 
-use crate::rig::{Rig, Run};
+use crate::rig::Rig;
 
 #[test]
 fn of_two_processes_that_loaded_the_same_state_one_acts() {
     let rig = Rig::new(0, 0);
     rig.tick();
     rig.depth(50);
-    rig.cloud().latency = Duration::from_millis(150);
-    let runs: Vec<Run> =
-        std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(|| rig.tick())).map(|run| run.join().unwrap()).into());
-    assert_eq!(rig.cloud().count("PATCH", ""), 1);
-    assert!(runs.iter().all(|run| run.code == 0));
+    rig.cloud().inject("GET", "/blob/", 1, Effect::ApplyThenWait);
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(|| rig.tick());
+        wait_for("its load", || (rig.cloud().count("GET", "/blob/") == 2).then_some(()));
+        rig.tick().is(0, "scale-out", "backlog");
+        rig.depth(100);
+        rig.cloud().release();
+        slow.join().unwrap().is(0, "hold", "another-instance");
+    });
+    assert_eq!(rig.written(), [10]);
 }
 
 #[test]

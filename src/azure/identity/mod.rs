@@ -59,6 +59,10 @@ impl Tokens {
         self.round.fetch_add(1, Relaxed);
     }
 
+    pub fn round(&self) -> u64 {
+        self.round.load(Relaxed)
+    }
+
     pub fn source(&self) -> &Source {
         self.fallback.get().unwrap_or(&self.source)
     }
@@ -99,7 +103,7 @@ impl Tokens {
     ) -> Result<Arc<Token>, Failure> {
         let slot = self.slots.lock().await.entry((selector.clone(), audience)).or_default().clone();
         let mut slot = slot.lock().await;
-        let round = self.round.load(Relaxed);
+        let round = self.round();
         let was_refused = refused.zip(slot.token.as_ref()).is_some_and(|(refused, held)| Arc::ptr_eq(refused, held));
         let renew = was_refused && slot.renewed.replace(round) != Some(round);
         let life_left =

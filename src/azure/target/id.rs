@@ -61,10 +61,17 @@ impl ResourceId {
         let path = format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/{namespace}{tail}");
         Ok(Self { kind, subscription: subscription.to_lowercase(), group: (*group).into(), path })
     }
+
+    pub fn group_path(&self) -> String {
+        format!("/subscriptions/{}/resourceGroups/{}", self.subscription, self.group)
+    }
 }
 
-fn is_name(name: &str) -> bool {
-    name.len() <= 360 && !name.ends_with('.') && name.chars().all(|c| c.is_alphanumeric() || "-_().".contains(c))
+/// Whether this can be one segment of a URL's path.
+pub(super) fn is_name(name: &str) -> bool {
+    (1..=360).contains(&name.len())
+        && !name.ends_with('.')
+        && name.chars().all(|c| c.is_alphanumeric() || "-_().".contains(c))
 }
 
 #[cfg(test)]

@@ -1,14 +1,25 @@
 //! What can be scaled. Each kind has one file; this one lists them. A target never sees a policy.
 
+mod cluster;
+mod container_app;
 mod id;
+mod job;
+mod node_pool;
+mod plan;
 mod reading;
 mod scale_set;
 mod session;
+mod workload;
 
+use std::time::Duration;
+
+pub use cluster::Clusters;
 pub use id::ResourceId;
 pub use reading::{Provisioning, Reading, Refusal, Written};
 pub use session::Session;
+pub use workload::Workload;
 
+use id::is_name;
 use reading::count_at;
 
 use super::Failure;
@@ -17,26 +28,47 @@ use super::identity::Selector;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     ScaleSet,
+    Plan,
+    Workload,
+    Job,
+    ContainerApp,
+    NodePool,
 }
 
 impl Kind {
-    pub const ALL: &[Self] = &[Self::ScaleSet];
+    pub const ALL: &[Self] =
+        &[Self::ScaleSet, Self::Plan, Self::Workload, Self::Job, Self::ContainerApp, Self::NodePool];
 
     pub fn profile(self) -> &'static Profile {
         match self {
             Self::ScaleSet => &scale_set::PROFILE,
+            Self::Plan => &plan::PROFILE,
+            Self::Workload => &workload::PROFILE,
+            Self::Job => &job::PROFILE,
+            Self::ContainerApp => &container_app::PROFILE,
+            Self::NodePool => &node_pool::PROFILE,
         }
     }
 
     async fn read(self, session: &Session<'_>) -> Result<Reading, Failure> {
         match self {
             Self::ScaleSet => scale_set::read(session).await,
+            Self::Plan => plan::read(session).await,
+            Self::Workload => workload::read(session).await,
+            Self::Job => job::read(session).await,
+            Self::ContainerApp => container_app::read(session).await,
+            Self::NodePool => node_pool::read(session).await,
         }
     }
 
     async fn write(self, session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
         match self {
             Self::ScaleSet => scale_set::write(session, reading, count).await,
+            Self::Plan => plan::write(session, reading, count).await,
+            Self::Workload => workload::write(session, reading, count).await,
+            Self::Job => job::write(session, reading, count).await,
+            Self::ContainerApp => container_app::write(session, reading, count).await,
+            Self::NodePool => node_pool::write(session, reading, count).await,
         }
     }
 }
@@ -51,6 +83,28 @@ pub struct Profile {
     /// Resource Manager requests that one read usually takes.
     pub read_cost: u32,
     pub scales_out_while_busy: bool,
+    /// Its replicas are runs that end by themselves: they are started one call at a time, and never stopped.
+    pub starts_runs: bool,
+    /// Every change replaces all of its replicas.
+    pub restarts_replicas: bool,
+    /// The resource is a cluster, and `WORKLOAD` names what to scale in it.
+    pub holds_workloads: bool,
+    pub pace: Option<Pace>,
+}
+
+/// A kind's own limit on change. From our changes of the last hour, the current count and the desired one.
+pub type Pace = fn(&[PastChange], u32, u32) -> Option<Limit>;
+
+pub struct PastChange {
+    pub age: Duration,
+    pub from: u32,
+    pub to: u32,
+}
+
+/// How far the count may go for now, and why.
+pub struct Limit {
+    pub count: u32,
+    pub why: String,
 }
 
 impl Profile {
@@ -61,12 +115,17 @@ impl Profile {
         actions: &[],
         read_cost: 2,
         scales_out_while_busy: false,
+        starts_runs: false,
+        restarts_replicas: false,
+        holds_workloads: false,
+        pace: None,
     };
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub id: ResourceId,
+    pub workload: Option<Workload>,
     pub api_version: Option<String>,
     pub identity: Selector,
 }
@@ -79,7 +138,8 @@ impl Target {
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.id.path)
+        f.write_str(&self.id.path)?;
+        self.workload.iter().try_for_each(|workload| write!(f, " {workload}"))
     }
 }
 

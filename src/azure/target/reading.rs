@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::azure::{Failure, Fault};
+use crate::azure::http::Reply;
+use crate::azure::{Failure, Fault, operation};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
@@ -15,6 +16,8 @@ pub struct Reading {
     /// Why this target must not be written.
     pub refusal: Option<Refusal>,
     pub warnings: Vec<String>,
+    /// For a kind that starts runs: the name of each one listed, finished or not.
+    pub runs: Vec<String>,
     /// What the kind's write needs from this read, such as an ETag. It never outlives the tick.
     pub(super) basis: Value,
 }
@@ -38,6 +41,18 @@ pub enum Refusal {
 pub struct Written {
     /// Where to ask about the operation that the write started.
     pub poll_url: Option<String>,
+    /// The count now requested. It falls short when a kind needs several calls and could not make them all.
+    pub reached: u32,
+    /// Each run that was or may have been started, by name if the reply gave one.
+    pub started: Vec<Option<String>>,
+    /// What ended a series of starts early.
+    pub stopped_by: Option<Failure>,
+}
+
+impl Written {
+    pub(super) fn of(reply: &Reply, reached: u32) -> Self {
+        Self { poll_url: operation::poll_url(reply), reached, ..Self::default() }
+    }
 }
 
 impl Reading {

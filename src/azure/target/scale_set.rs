@@ -34,10 +34,17 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     reading.highest = Some(if set["properties"]["singlePlacementGroup"] == true { 100 } else { 1000 });
     reading.ready = match reading.current {
         0 => Some(0),
-        _ if flexible => None,
+        _ if flexible => ready_flexible(session).await,
         _ => ready_uniform(session).await,
     };
     reading.refusal = rival(&set).map(Refusal::Rival);
+    if set["properties"]["overprovision"] == true && set["properties"]["doNotRunExtensionsOnOverprovisionedVMs"] != true
+    {
+        reading.warnings.push(
+            "overprovisioning is on: spare VMs may take messages and then be deleted. Set overprovision to false"
+                .into(),
+        );
+    }
     reading.basis = set["etag"].clone();
     Ok(reading)
 }
@@ -60,8 +67,28 @@ async fn ready_uniform(session: &Session<'_>) -> Option<u32> {
     summary.iter().find(provisioned).map_or(Some(0), |status| count_at(status, "/count").ok())
 }
 
+/// A Flexible set refuses `instanceView`, so its VMs are listed.
+async fn ready_flexible(session: &Session<'_>) -> Option<u32> {
+    let (api, id) = (session.arm(), &session.target.id);
+    let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.path);
+    let query = [("api-version", session.api_version()), ("$filter", &filter), ("$expand", "instanceView")];
+    let url = api.url(&format!("{}/providers/Microsoft.Compute/virtualMachines", id.group_path()), &query);
+    let is_ready = |machine: &Value| {
+        let has = |code: &str| {
+            machine["properties"]["instanceView"]["statuses"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|status| status["code"] == code)
+        };
+        u32::from(has("ProvisioningState/succeeded") && has("PowerState/running"))
+    };
+    Some(api.list(url, is_ready).await.ok()?.into_iter().sum())
+}
+
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
     // Anything wider makes Azure check our rights on the set's subnet, image and identities.
     let body = json!({"sku": {"capacity": count}});
-    session.write(Call::new(Method::PATCH, session.url(""), Some(&body)).if_match(reading.basis.as_str())).await
+    let call = Call::new(Method::PATCH, session.url(""), Some(&body)).if_match(reading.basis.as_str());
+    Ok(Written::of(&session.send(call).await?, count))
 }

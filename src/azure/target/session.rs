@@ -8,12 +8,12 @@ use url::Url;
 
 use super::{Reading, Target, Written};
 use crate::azure::api::{Api, Call};
-use crate::azure::http::Route;
+use crate::azure::http::{Reply, Route};
 use crate::azure::operation::{self, Progress};
 use crate::azure::{Azure, Failure};
 
 pub struct Session<'a> {
-    azure: &'a Azure,
+    pub(super) azure: &'a Azure,
     pub(super) target: &'a Target,
     needs: Box<dyn Fn() -> String + 'a>,
     calls: Cell<u32>,
@@ -34,7 +34,7 @@ impl<'a> Session<'a> {
         Self { azure, target, needs, calls: Cell::new(0), deadline }
     }
 
-    /// Requests sent to Resource Manager so far.
+    /// Requests sent so far. A cluster's API server shares the budget, which protects it too.
     pub fn calls(&self) -> u32 {
         self.calls.get()
     }
@@ -45,7 +45,9 @@ impl<'a> Session<'a> {
 
     /// Taking the reading makes a write without a fresh read impossible to express.
     pub async fn scale(&self, reading: &Reading, count: u32) -> Result<Written, Failure> {
-        self.target.id.kind.write(self, reading, count).await.map_err(|failure| self.explain(failure, "scaling"))
+        let explain = |failure| self.explain(failure, "scaling");
+        let written = self.target.id.kind.write(self, reading, count).await.map_err(explain)?;
+        Ok(Written { stopped_by: written.stopped_by.map(explain), ..written })
     }
 
     pub async fn poll(&self, url: &str) -> Progress {
@@ -85,8 +87,16 @@ impl<'a> Session<'a> {
         self.arm().get(self.url(below)).await
     }
 
-    pub(super) async fn write(&self, call: Call<'_>) -> Result<Written, Failure> {
-        let reply = Api { http: &self.azure.slow_http, ..self.arm() }.send(call).await?;
-        Ok(Written { poll_url: operation::poll_url(&reply) })
+    pub(super) fn arm_for_writes(&self) -> Api<'_> {
+        Api { http: &self.azure.slow_http, ..self.arm() }
+    }
+
+    pub(super) async fn send(&self, call: Call<'_>) -> Result<Reply, Failure> {
+        self.arm_for_writes().send(call).await
+    }
+
+    /// Whether one more write stands a fair chance of an answer before the deadline.
+    pub(super) fn has_time_to_write(&self) -> bool {
+        Instant::now() + self.azure.slow_http.timeout / 2 < self.deadline
     }
 }

@@ -20,6 +20,8 @@ pub struct Cloud {
     pub latency: Duration,
     pub calls: Vec<Call>,
     faults: Vec<Fault>,
+    fault_at: Option<(usize, Effect)>,
+    waiting: Vec<tokio::sync::oneshot::Sender<()>>,
 }
 
 /// One action for one principal, at a scope and below it.
@@ -46,6 +48,8 @@ pub enum Effect {
     /// Applies the request, and then loses the reply.
     ApplyThenDrop,
     ApplyThenHang,
+    /// Applies the request, and keeps the reply until `release`.
+    ApplyThenWait,
 }
 
 struct Fault {
@@ -57,6 +61,7 @@ struct Fault {
 
 pub enum Answer {
     Reply(Response),
+    Later(Response, tokio::sync::oneshot::Receiver<()>),
     Drop,
     Hang,
 }
@@ -116,6 +121,15 @@ impl Cloud {
         self.faults.push(Fault { method, url_part: url_part.into(), effect, times });
     }
 
+    /// Spoils the call with this index in `calls`.
+    pub fn inject_at(&mut self, index: usize, effect: Effect) {
+        self.fault_at = Some((index, effect));
+    }
+
+    pub fn release(&mut self) {
+        self.waiting.clear();
+    }
+
     pub fn heal(&mut self) {
         self.faults.clear();
     }
@@ -131,12 +145,19 @@ impl Cloud {
             fault.times -= 1;
             fault.effect.clone()
         });
+        let effect =
+            effect.or(self.fault_at.take_if(|(index, _)| *index == self.calls.len()).map(|(_, effect)| effect));
         if matches!(effect, Some(Effect::ApplyThenDrop | Effect::ApplyThenHang)) {
             self.apply(&request);
         }
         let answer = match effect {
             None => Answer::Reply(self.apply(&request)),
             Some(Effect::Reply(response)) => Answer::Reply(response.with("date", http_date(self.now()))),
+            Some(Effect::ApplyThenWait) => {
+                let (release, released) = tokio::sync::oneshot::channel();
+                self.waiting.push(release);
+                Answer::Later(self.apply(&request), released)
+            }
             Some(Effect::Drop | Effect::ApplyThenDrop) => Answer::Drop,
             Some(Effect::Hang | Effect::ApplyThenHang) => Answer::Hang,
         };
@@ -151,6 +172,7 @@ impl Cloud {
         let response = match request.url.path().split('/').nth(1).unwrap_or_default() {
             "queue" | "blob" => self.storage.handle(request, &context),
             "subscriptions" => self.arm.handle(request, &context),
+            "apis" => self.arm.handle_kubernetes(request, context.now),
             _ => self.identity.handle(request),
         };
         response.with("date", http_date(context.now))

@@ -8,6 +8,7 @@ pub mod azurite;
 mod cloud;
 pub mod host;
 pub mod identity;
+pub mod kubernetes;
 mod server;
 pub mod storage;
 pub mod tools;

@@ -73,6 +73,10 @@ async fn serve(
     }
     match answer {
         Answer::Reply(response) => Ok(response.into_http().map(Full::new)),
+        Answer::Later(response, released) => {
+            _ = released.await;
+            Ok(response.into_http().map(Full::new))
+        }
         Answer::Drop => Err("the connection is dropped"),
         Answer::Hang => std::future::pending().await,
     }

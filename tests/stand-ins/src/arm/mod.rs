@@ -1,7 +1,12 @@
 //! Resource Manager: authentication, roles, request buckets and long-running operations. Each kind has its own file.
 
+mod container_app;
+mod job;
+mod node_pool;
+mod plan;
 mod resource;
 mod scale_set;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -56,6 +61,22 @@ impl Bucket {
 
 pub fn error(status: u16, code: &str, message: &str) -> Response {
     Response::json(status, &json!({"error": {"code": code, "message": message}}))
+}
+
+/// One page of 20, with the link to the next.
+fn page(items: &[serde_json::Value], request: &Request) -> Response {
+    let skip: usize = request.query("skip").and_then(|skip| skip.parse().ok()).unwrap_or(0);
+    let mut next = request.url.clone();
+    next.query_pairs_mut()
+        .clear()
+        .extend_pairs(request.url.query_pairs().filter(|(name, _)| name != "skip"))
+        .append_pair("skip", &(skip + 20).to_string());
+    let value: Vec<_> = items.iter().skip(skip).take(20).collect();
+    Response::json(200, &json!({"value": value, "nextLink": (skip + 20 < items.len()).then(|| next.to_string())}))
+}
+
+fn no_such_call() -> Response {
+    error(405, "MethodNotAllowed", "A least-privilege scaler has no business with this call.")
 }
 
 /// One request to one resource.
@@ -123,12 +144,24 @@ impl Arm {
         if path.contains("/locations/") {
             return self.poll(&visit("")).unwrap_or_else(|refusal| refusal);
         }
+        if path.ends_with("/microsoft.compute/virtualmachines") {
+            return scale_set::list_machines(self.resources.values(), &visit("")).unwrap_or_else(|refusal| refusal);
+        }
         let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
         let owner = ends.rev().find(|end| self.resources.contains_key(&path[..*end]));
         match owner.and_then(|end| Some((self.resources.get_mut(&path[..end])?, &path[end..]))) {
             Some((resource, below)) => resource.handle(&visit(below)).unwrap_or_else(|refusal| refusal),
             None => error(404, "ResourceNotFound", "The resource was not found."),
         }
+    }
+
+    /// The API server of every cluster. Each has one Deployment, named after it, in the namespace `work`.
+    pub(crate) fn handle_kubernetes(&mut self, request: &Request, now: i64) -> Response {
+        workload::api_server(
+            self.resources.values_mut().filter(|resource| resource.kind == Kind::Workload),
+            request,
+            now,
+        )
     }
 
     /// Operations live at subscription scope, where a role on the resource alone does not reach.

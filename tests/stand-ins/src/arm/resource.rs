@@ -2,12 +2,31 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUP, Visit, error, scale_set};
+use super::{GROUP, Visit, container_app, error, job, node_pool, plan, scale_set, workload};
 use crate::Response;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     ScaleSet,
+    Plan,
+    Workload,
+    Job,
+    ContainerApp,
+    NodePool,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::ScaleSet, Self::Plan, Self::Workload, Self::Job, Self::ContainerApp, Self::NodePool];
+
+    /// The keys and values that a scaler needs besides `TARGET`, for the resource of this name.
+    pub fn settings(self, name: &str) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Workload => vec![("WORKLOAD", format!("work/Deployment/{name}"))],
+            Self::ContainerApp => vec![("ALLOW_RESTARTS", "true".into())],
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// A change that the resource accepted.
@@ -31,6 +50,11 @@ pub struct Resource {
     /// The next operation is accepted, and then fails with this code.
     pub fail_next_operation: Option<&'static str>,
     pub writes: Vec<Write>,
+    /// A job's new executions are listed only after this long.
+    pub listing_lag_seconds: i64,
+    /// The count that a stopped Container App starts with.
+    pub wakes_at: u32,
+    pub(super) executions: Vec<job::Execution>,
     pub(super) version: u64,
     operations: Vec<Operation>,
 }
@@ -45,6 +69,11 @@ impl Resource {
     pub(super) fn new(kind: Kind, name: &str, count: u32) -> Self {
         let path = match kind {
             Kind::ScaleSet => "Microsoft.Compute/virtualMachineScaleSets",
+            Kind::Plan => "Microsoft.Web/serverfarms",
+            Kind::Workload => "Microsoft.ContainerService/managedClusters",
+            Kind::Job => "Microsoft.App/jobs",
+            Kind::ContainerApp => "Microsoft.App/containerApps",
+            Kind::NodePool => "Microsoft.ContainerService/managedClusters/aks/agentPools",
         };
         Self {
             id: format!("{GROUP}/providers/{path}/{name}"),
@@ -55,6 +84,9 @@ impl Resource {
             quota: None,
             fail_next_operation: None,
             writes: Vec::new(),
+            listing_lag_seconds: 0,
+            wakes_at: count.max(1),
+            executions: Vec::new(),
             version: 1,
             operations: Vec::new(),
         }
@@ -62,6 +94,7 @@ impl Resource {
 
     /// As an operator would.
     pub fn set_count(&mut self, count: u32) {
+        self.wakes_at = if count > 0 { count } else { self.wakes_at };
         self.count = count;
         self.version += 1;
     }
@@ -77,6 +110,11 @@ impl Resource {
     pub(super) fn handle(&mut self, visit: &Visit) -> Result<Response, Response> {
         match self.kind {
             Kind::ScaleSet => scale_set::handle(self, visit),
+            Kind::Plan => plan::handle(self, visit),
+            Kind::Workload => workload::handle(self, visit),
+            Kind::Job => job::handle(self, visit),
+            Kind::ContainerApp => container_app::handle(self, visit),
+            Kind::NodePool => node_pool::handle(self, visit),
         }
     }
 
@@ -117,6 +155,11 @@ impl Resource {
         count > self.count && self.quota.is_some_and(|quota| count > quota)
     }
 
+    pub(super) fn record(&mut self, count: u32, now: i64) {
+        self.writes.push(Write { at: now, from: self.count, to: count });
+        self.set_count(count);
+    }
+
     /// Applies a count and starts its operation, which supersedes any that runs. Returns the URL to poll.
     pub(super) fn begin(&mut self, count: u32, visit: &Visit) -> String {
         let now = visit.now;
@@ -128,8 +171,7 @@ impl Resource {
             from: self.count,
             failure: self.fail_next_operation.take(),
         });
-        self.writes.push(Write { at: now, from: self.count, to: count });
-        self.set_count(count);
+        self.record(count, now);
         let (origin, number) = (visit.request.origin(), self.operations.len() - 1);
         format!(
             "{origin}/subscriptions/s1/providers/Microsoft.Any/locations/here/operations/{number}?api-version=2016-03-30&of={}",
@@ -140,6 +182,9 @@ impl Resource {
     pub(super) fn poll(&self, number: usize, visit: &Visit) -> Option<Response> {
         let operation = self.operations.get(number)?;
         let running = visit.now < operation.ends;
+        if self.kind == Kind::Plan {
+            return Some(plan::operation_result(running, operation.failure));
+        }
         let body = match operation.failure {
             _ if running => json!({"status": "InProgress"}),
             Some(code @ "OperationPreempted") => {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resource::{count_in, has_only};
-use super::{Resource, Visit, error};
+use super::{Resource, Visit, error, no_such_call, page};
 use crate::Response;
 
 const READ: &str = "Microsoft.Compute/virtualMachineScaleSets/read";
@@ -65,6 +65,21 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
             let poll = set.begin(count, visit);
             Ok(Response::json(200, &document(set, visit.now)).with("azure-asyncoperation", poll))
         }
-        _ => Err(error(405, "MethodNotAllowed", "A least-privilege scaler has no business with this call.")),
+        _ => Err(no_such_call()),
     }
+}
+
+pub(super) fn list_machines<'a>(
+    mut sets: impl Iterator<Item = &'a Resource>,
+    visit: &Visit,
+) -> Result<Response, Response> {
+    visit.need("Microsoft.Compute/virtualMachines/read", super::GROUP)?;
+    let filter = visit.request.query("$filter").unwrap_or_default();
+    let set = sets.find(|set| filter.eq_ignore_ascii_case(&format!("'virtualMachineScaleSet/id' eq '{}'", set.id)));
+    let set = set.ok_or_else(|| error(400, "BadRequest", "$expand needs a filter on the scale set."))?;
+    let machine = |number| {
+        let power = if number < set.ready(visit.now) { "PowerState/running" } else { "PowerState/starting" };
+        json!({"properties": {"instanceView": {"statuses": [{"code": "ProvisioningState/succeeded"}, {"code": power}]}}})
+    };
+    Ok(page(&(0..set.count).map(machine).collect::<Vec<_>>(), visit.request))
 }

@@ -1,0 +1,67 @@
+//! AKS node pools.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use super::{Limit, PastChange, Profile, Reading, Refusal, Session, Written, count_at};
+use crate::azure::Failure;
+use crate::azure::api::Call;
+
+pub const PROFILE: Profile = Profile {
+    label: "AKS node pool",
+    resource_type: "Microsoft.ContainerService/managedClusters/agentPools",
+    // The pool is written back whole, so an old version could reset fields that it does not know.
+    api_version: "2026-09-01",
+    actions: &[
+        "Microsoft.ContainerService/managedClusters/agentPools/read",
+        "Microsoft.ContainerService/managedClusters/agentPools/write",
+    ],
+    read_cost: 1,
+    pace: Some(pace),
+    ..Profile::USUAL
+};
+
+/// Sending `nodeImageVersion` starts a rollback to that image. The others are read-only.
+const NOT_ECHOED: [&str; 5] = ["nodeImageVersion", "provisioningState", "currentOrchestratorVersion", "eTag", "status"];
+/// AKS allows a pool 20 writes at once, and one more each minute.
+const WRITES: (usize, Duration) = (20, Duration::from_secs(20 * 60));
+
+pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
+    let mut pool = session.get("").await?;
+    let (properties, count) = (&pool["properties"], count_at(&pool, "/properties/count"));
+    if properties["type"] == "VirtualMachines" {
+        let why =
+            "a VirtualMachines pool has a count per size; only pools of type VirtualMachineScaleSets can be scaled";
+        return Ok(Reading::refused(count.unwrap_or(0), Refusal::Unscalable(why.into())));
+    }
+    let mut reading = Reading::of_resource(count?, &pool);
+    (reading.lowest, reading.highest) = ((properties["mode"] == "System").into(), Some(1000));
+    if properties["enableAutoScaling"] == true {
+        reading.refusal =
+            Some(Refusal::Rival("the cluster autoscaler scales this pool; turn it off for the pool".into()));
+    } else if properties["powerState"]["code"] == "Stopped" {
+        reading.refusal = Some(Refusal::Unscalable("the pool is stopped; start it first".into()));
+    }
+    reading.basis = pool["properties"].take();
+    Ok(reading)
+}
+
+/// There is no PATCH, so every field that was read goes back, known to us or not.
+pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
+    let mut body = json!({"properties": reading.basis});
+    body["properties"]["count"] = count.into();
+    body["properties"]
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|name, _| !NOT_ECHOED.contains(&name.as_str())));
+    let call = Call::new(Method::PUT, session.url(""), Some(&body)).if_match(reading.basis["eTag"].as_str());
+    Ok(Written::of(&session.send(call).await?, count))
+}
+
+fn pace(past: &[PastChange], current: u32, _desired: u32) -> Option<Limit> {
+    let (most, period) = WRITES;
+    let why = || format!("AKS allows a pool about one change a minute, and this one has had {most} in {most} minutes");
+    (past.iter().filter(|change| change.age < period).count() >= most).then(|| Limit { count: current, why: why() })
+}

@@ -1,0 +1,98 @@
+//! App Service plans.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use super::{Limit, PastChange, Profile, Provisioning, Reading, Refusal, Session, Written, count_at};
+use crate::azure::api::Call;
+use crate::azure::{Failure, Fault};
+
+pub const PROFILE: Profile = Profile {
+    label: "App Service plan",
+    resource_type: "Microsoft.Web/serverfarms",
+    api_version: "2024-04-01",
+    actions: &[
+        "Microsoft.Web/serverfarms/read",
+        "Microsoft.Web/serverfarms/write",
+        "Microsoft.Web/serverfarms/operationresults/read",
+    ],
+    read_cost: 1,
+    pace: Some(pace),
+    ..Profile::USUAL
+};
+
+/// These scale themselves or not at all. Elastic Premium accepts a new capacity, and ignores it.
+const FIXED_TIERS: [&str; 6] = ["Free", "Shared", "Dynamic", "FlexConsumption", "ElasticPremium", "WorkflowStandard"];
+/// The lower of the two caps that have been reported. Once it is hit, Azure refuses scale-out too.
+const RELEASES_PER_HOUR: u32 = 20;
+const WAIT_AFTER_CAP: Duration = Duration::from_secs(600);
+
+pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
+    let plan = session.get("").await?;
+    let (sku, properties, count) = (&plan["sku"], &plan["properties"], count_at(&plan, "/sku/capacity"));
+    if let Some(tier) =
+        FIXED_TIERS.iter().find(|tier| sku["tier"].as_str().is_some_and(|theirs| theirs.eq_ignore_ascii_case(tier)))
+    {
+        let why = format!(
+            "the instance count of a {tier} plan cannot be set; use a Basic, Standard, Premium or Isolated plan"
+        );
+        return Ok(Reading::refused(count.unwrap_or(0), Refusal::Unscalable(why)));
+    }
+    let mut reading = Reading::of_resource(count?, &plan);
+    if properties["status"] == "Pending" || properties["status"] == "Creating" {
+        reading.provisioning = Provisioning::Busy;
+    }
+    // Azure's documents say three for a zone-redundant plan. One that runs on two shows that two is allowed there.
+    reading.lowest = if properties["zoneRedundant"] == true { reading.current.clamp(2, 3) } else { 1 };
+    reading.highest = count_at(&plan, "/properties/maximumNumberOfWorkers").ok().filter(|most| *most >= reading.lowest);
+    if properties["elasticScaleEnabled"] == true {
+        let why = "the plan has automatic (elastic) scaling on; set its scale-out method to Manual";
+        reading.refusal = Some(Refusal::Rival(why.into()));
+    }
+    // The service wants the SKU although its specification has none, and a stale one would undo someone's resize.
+    reading.basis = json!({"location": plan["location"], "sku": {"name": sku["name"], "tier": sku["tier"]}});
+    if properties["reserved"] == true {
+        reading.basis["properties"] = json!({"reserved": true});
+    }
+    Ok(reading)
+}
+
+pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
+    let mut body = reading.basis.clone();
+    body["sku"]["capacity"] = count.into();
+    let reply = session.send(Call::new(Method::PATCH, session.url(""), Some(&body))).await.map_err(reclassify)?;
+    let written = Written::of(&reply, count);
+    match reply.json().and_then(|plan| count_at(&plan, "/sku/capacity").ok()) {
+        Some(shown) if shown != count && written.poll_url.is_none() => Err(Failure::new(
+            Fault::Rejected,
+            format!("the plan accepted a capacity of {count}, but still shows {shown}"),
+        )),
+        _ => Ok(written),
+    }
+}
+
+/// App Service says "Conflict" for most things, and 429 for a lock.
+fn reclassify(failure: Failure) -> Failure {
+    let text = failure.message.to_lowercase();
+    let fault = match failure.fault {
+        Fault::Throttled { wait: Some(_), .. } => return failure,
+        _ if text.contains("amount of scale changes") => {
+            Fault::Throttled { wait: Some(WAIT_AFTER_CAP), whole_subscription: false }
+        }
+        _ if text.contains("exclusive lock") => Fault::Busy,
+        _ if text.contains("not enough available") => Fault::Quota,
+        _ if text.contains("extendedcode 03002") => Fault::Rejected,
+        _ => return failure,
+    };
+    Failure { fault, ..failure }
+}
+
+fn pace(past: &[PastChange], current: u32, desired: u32) -> Option<Limit> {
+    let released: u32 = past.iter().map(|change| change.from.saturating_sub(change.to)).fold(0, u32::saturating_add);
+    let lowest = current.saturating_sub(RELEASES_PER_HOUR.saturating_sub(released));
+    let why =
+        || format!("a plan may release {RELEASES_PER_HOUR} instances an hour, and this one has released {released}");
+    (desired < lowest).then(|| Limit { count: lowest, why: why() })
+}
