@@ -7,4 +7,5 @@ pub const SAMPLE_SETTINGS: &str = include_str!("../local.settings.sample.json");
 pub const FUNCTIONS: &[(&str, &str)] = &[
     ("status", include_str!("../function_definitions/status/function.json")),
     ("tick", include_str!("../function_definitions/tick/function.json")),
+    ("wake", include_str!("../function_definitions/wake/function.json")),
 ];

@@ -21,6 +21,9 @@ pub struct State {
     /// While this runs, that tick may be writing to targets and no other may act.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claim: Option<Wait>,
+    /// The latest wake.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub woken: Option<Time>,
     pub scalers: Vec<Entry>,
     /// By subscription.
     #[serde(default)]
@@ -175,6 +178,7 @@ impl Default for State {
             version: VERSION,
             tick: String::new(),
             claim: None,
+            woken: None,
             scalers: Vec::new(),
             budgets: BTreeMap::new(),
             report: Report::default(),

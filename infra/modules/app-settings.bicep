@@ -17,6 +17,17 @@ func byKey(s scaler, suffix string) object => {
   ACTIVATION_QUEUE_LENGTH: s.?activationQueueLength
   TOLERANCE: s.?tolerance
   SCALE_IN_DELAY: s.?scaleInDelay
+  SCALE_OUT_DELAY: s.?scaleOutDelay
+  MAX_STEP_IN: s.?maxStepIn
+  MAX_STEP_OUT: s.?maxStepOut
+  QUEUE_LENGTH_STRATEGY: s.?queueLengthStrategy
+  CONCURRENCY: s.?concurrency
+  BUSY_TIMEOUT: s.?busyTimeout
+  FALLBACK_REPLICAS: s.?fallbackReplicas
+  FALLBACK_AFTER: s.?fallbackAfter
+  PAUSED: s.?paused
+  PAUSED_REPLICAS: s.?pausedReplicas
+  FLOORS: empty(s.?floors ?? []) ? null : join(s.?floors ?? [], '; ')
   DRY_RUN: s.?dryRun
 }
 

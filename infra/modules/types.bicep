@@ -10,6 +10,7 @@ type scaler = {
   @description('The resource ID of the storage account that holds the queues.')
   storageAccountId: string
 
+  @description('Names, or prefixes that end in *. Their depths are summed.')
   @minLength(1)
   queues: string[]
 
@@ -45,6 +46,17 @@ type scaler = {
 
   tolerance: string?
   scaleInDelay: string?
+  scaleOutDelay: string?
+  maxStepIn: string?
+  maxStepOut: string?
+  queueLengthStrategy: ('all' | 'visibleonly')?
+  concurrency: int?
+  busyTimeout: string?
+  fallbackReplicas: int?
+  fallbackAfter: string?
+  floors: string[]?
+  paused: ('true' | 'false' | 'in' | 'out')?
+  pausedReplicas: int?
   targetApiVersion: string?
   dryRun: bool?
 }

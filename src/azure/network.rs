@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,6 +17,7 @@ use super::http::{Request, Route, Transport, is_loopback};
 #[derive(Default)]
 pub struct Network {
     clients: Mutex<HashMap<Flavour, reqwest::Client>>,
+    roots: OnceLock<RootCertStore>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -24,6 +25,8 @@ struct Flavour {
     tls: bool,
     direct: bool,
     authority: Option<Arc<[u8]>>,
+    /// A connection keeps the buffer of its largest reply, so the state blob must not wander through the queues' pool.
+    most_bytes: usize,
 }
 
 impl Network {
@@ -32,7 +35,7 @@ impl Network {
         // A proxy would read a plain request's credentials, and cannot reach this machine's loopback.
         let direct = request.route == Route::Direct || !tls || is_loopback(&request.url);
         let authority = if let Route::Trusting(pem) = &request.route { Some(pem.clone()) } else { None };
-        let key = Flavour { tls, direct, authority };
+        let key = Flavour { tls, direct, authority, most_bytes: request.most_bytes };
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
@@ -40,7 +43,9 @@ impl Network {
         let mut roots = RootCertStore::empty();
         match &key.authority {
             Some(pem) => _ = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()),
-            None if tls => roots = roots_with(rustls_native_certs::load_native_certs().certs),
+            None if tls => {
+                roots = self.roots.get_or_init(|| roots_with(rustls_native_certs::load_native_certs().certs)).clone()
+            }
             None => {}
         }
         let client = build(roots, direct).map_err(|error| causes(&*error))?;
@@ -84,7 +89,8 @@ impl Transport for Network {
         let mut reply = http::Response::new(());
         *reply.status_mut() = incoming.status();
         *reply.headers_mut() = std::mem::take(incoming.headers_mut());
-        let mut body = Vec::new();
+        let announced = incoming.content_length().and_then(|length| usize::try_from(length).ok());
+        let mut body = Vec::with_capacity(announced.filter(|length| *length <= request.most_bytes).unwrap_or(0));
         while let Some(chunk) = incoming.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > request.most_bytes {
                 return Err(format!(

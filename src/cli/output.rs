@@ -23,7 +23,7 @@ impl Exit {
 
     pub fn unless_fine(outcome: Outcome, message: Option<String>) -> Result<(), Self> {
         match outcome {
-            Outcome::Fine => Ok(()),
+            Outcome::Fine | Outcome::TooSoon => Ok(()),
             Outcome::Failed => Err(Self::failed(message.unwrap_or_default())),
             Outcome::BadSettings => Err(Self::usage(message.unwrap_or_default())),
         }

@@ -2,14 +2,14 @@
 
 use super::{Exit, Reporting, print, print_json, table};
 use crate::logging::{self, Sink};
-use crate::tick::App;
+use crate::tick::{App, Trigger};
 
 pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
     // The report says all that the log would, so the log is only for those who ask.
     if app.settings.app.as_ref().is_some_and(|app| app.log_every_decision) || std::env::var_os("RUST_LOG").is_some() {
         logging::start(Sink::StderrOnly);
     }
-    let (outcome, report) = app.tick().await;
+    let (outcome, report) = app.tick(Trigger::Timer).await;
     if options.json {
         print_json(&report);
     } else if !report.scalers.is_empty() {

@@ -5,6 +5,7 @@
 mod span;
 mod status;
 mod timer;
+mod wake;
 
 use std::net::Ipv4Addr;
 
@@ -17,10 +18,11 @@ use tracing_actix_web::TracingLogger;
 use crate::tick::App;
 
 pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
-    let app = web::Data::new(app);
+    let (app, last_wake) = (web::Data::new(app), web::Data::new(wake::LastWake::default()));
     let server = HttpServer::new(move || {
         actix_web::App::new()
             .app_data(app.clone())
+            .app_data(last_wake.clone())
             .wrap(NormalizePath::trim())
             .wrap(TracingLogger::<span::Invocation>::new())
             // The host's readiness probe.
@@ -32,6 +34,7 @@ pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
             )
             .service(function("tick", web::post().to(timer::tick)))
             .service(function("api/status", web::get().to(status::status)))
+            .service(function("api/wake", web::post().to(wake::wake)))
             .default_service(web::to(async || refuse(StatusCode::NOT_FOUND, "no such route; try GET /api/status")))
     })
     // A tick waits on the network, and the smallest instance has a quarter of a core.

@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::refuse;
 use crate::report::Report;
-use crate::tick::{App, Outcome};
+use crate::tick::{App, Outcome, Trigger};
 
 const MOST_BODY_BYTES: usize = 16 << 20;
 
@@ -17,9 +17,9 @@ pub async fn tick(app: web::Data<App>, body: web::Payload) -> HttpResponse {
     if let Err(refusal) = discard(body).await {
         return refusal;
     }
-    let (status, report) = run(app).await;
+    let (outcome, report) = run(app, Trigger::Timer).await;
     let logs: Vec<String> = report.failure().into_iter().collect();
-    HttpResponse::build(status).json(json!({"Outputs": {}, "Logs": logs, "ReturnValue": null}))
+    HttpResponse::build(status_of(outcome)).json(json!({"Outputs": {}, "Logs": logs, "ReturnValue": null}))
 }
 
 /// The timer's body has broken strict parsers before, and we have the store's clock, so it is never looked at.
@@ -38,8 +38,8 @@ pub async fn discard(mut body: web::Payload) -> Result<(), HttpResponse> {
 }
 
 /// The tick is a task of its own, so a caller that hangs up cannot stop it between its commit and its record.
-pub async fn run(app: web::Data<App>) -> (StatusCode, Report) {
-    let task = actix_web::rt::spawn(async move { app.tick().await }.in_current_span());
+pub async fn run(app: web::Data<App>, trigger: Trigger) -> (Outcome, Report) {
+    let task = actix_web::rt::spawn(async move { app.tick(trigger).await }.in_current_span());
     let crashed = |_| {
         (Outcome::Failed, Report { error: Some("the tick crashed; please report this".into()), ..Report::default() })
     };
@@ -49,5 +49,9 @@ pub async fn run(app: web::Data<App>) -> (StatusCode, Report) {
         let failing = report.scalers.iter().filter(|row| row.error.is_some()).count();
         tracing::error!(event = "tick-failed", failing, "{failure}");
     }
-    (if outcome == Outcome::Fine { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, report)
+    (outcome, report)
+}
+
+pub fn status_of(outcome: Outcome) -> StatusCode {
+    if outcome == Outcome::Fine { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }
 }

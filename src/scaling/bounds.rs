@@ -1,11 +1,47 @@
-//! The lowest and highest count allowed at this moment.
+//! The lowest and highest count allowed at this moment, and the pause that outranks both.
 
-use super::{Decision, Observation, Policy, Reason};
+use std::time::Duration;
+
+use super::{Decision, Memory, Observation, Policy, Reason};
+use crate::words::span;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pause {
+    No,
+    In,
+    Out,
+    Both,
+    At(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fallback {
+    pub replicas: u32,
+    pub after: Duration,
+}
 
 /// Applies the lower bounds and then the upper ones, so that the maximum wins.
-pub(super) fn apply(decision: &mut Decision, policy: &Policy, seen: &Observation) {
+pub(super) fn apply(decision: &mut Decision, policy: &Policy, memory: &Memory, seen: &Observation) {
     if decision.desired < policy.min {
         decision.overrule(policy.min, Reason::AtMinimum, &format!("MIN_REPLICAS is {}", policy.min));
+    }
+    let floors = policy.floors.iter().filter(|floor| floor.replicas > decision.desired && floor.holds_at(seen.time));
+    if let Some(floor) = floors.max_by_key(|floor| floor.replicas) {
+        decision.overrule(
+            floor.replicas,
+            Reason::Floor,
+            &format!("the floor for {} is {}", floor.label, floor.replicas),
+        );
+    }
+    if let (Some(Fallback { replicas, after }), Some(since)) = (policy.fallback, memory.unreadable_since)
+        && decision.desired <= replicas
+        && seen.time.since(since) >= after
+    {
+        decision.overrule(
+            replicas,
+            Reason::Fallback,
+            &format!("after {} of that, FALLBACK_REPLICAS is {replicas}", span(after)),
+        );
     }
     if decision.desired > policy.max {
         decision.overrule(policy.max, Reason::AtMaximum, &format!("MAX_REPLICAS is {}", policy.max));
@@ -20,5 +56,23 @@ fn fit_target(decision: &mut Decision, seen: &Observation) {
     }
     if let Some(highest) = seen.highest.filter(|highest| decision.desired > *highest) {
         decision.overrule(highest, Reason::TargetLimit, &format!("the target goes no higher than {highest}"));
+    }
+}
+
+pub(super) fn pause(decision: &mut Decision, pause: Pause, seen: &Observation) {
+    let current = seen.replicas;
+    match pause {
+        Pause::At(replicas) => {
+            decision.overrule(replicas, Reason::PausedReplicas, &format!("PAUSED_REPLICAS is {replicas}"));
+            fit_target(decision, seen);
+        }
+        Pause::Both => decision.overrule(current, Reason::Paused, &format!("scaling is paused at {current}")),
+        Pause::In if decision.desired < current => {
+            decision.overrule(current, Reason::PausedIn, &format!("scale-in is paused at {current}"))
+        }
+        Pause::Out if decision.desired > current => {
+            decision.overrule(current, Reason::PausedOut, &format!("scale-out is paused at {current}"))
+        }
+        _ => {}
     }
 }

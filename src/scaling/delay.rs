@@ -1,5 +1,6 @@
 //! The delays: a change must have been wanted for a while before it is made.
 
+use super::window::Window;
 use super::{Decision, Memory, Observation, Policy, Reason};
 use crate::words::span;
 
@@ -38,5 +39,31 @@ fn restarted_by(cause: Reason) -> &'static str {
         Reason::DepthRecovered => "the depth was unreadable",
         Reason::SettingsChanged => "the settings changed",
         _ => "this target was first seen only recently",
+    }
+}
+
+/// Goes out only to the lowest count wanted during `SCALE_OUT_DELAY`.
+pub(super) fn await_scale_out(
+    decision: &mut Decision,
+    wanted: u32,
+    policy: &Policy,
+    memory: &mut Memory,
+    seen: &Observation,
+) {
+    let (now, current, delay) = (seen.time, seen.replicas, policy.scale_out_delay);
+    if delay.is_zero() {
+        memory.lowest = Window::default();
+        return;
+    }
+    if memory.lowest.is_empty() {
+        // Demand that was not watched has earned nothing.
+        memory.lowest.push(now, current, delay, u32::min);
+    }
+    let allowed = memory.lowest.push(now, wanted, delay, u32::min).max(current);
+    if decision.desired > allowed {
+        let left = delay.saturating_sub(now.since(memory.lowest.extreme_ended().unwrap_or(now)));
+        let clause =
+            format!("more than {allowed} must be wanted for {}, which takes another {}", span(delay), span(left));
+        decision.overrule(allowed, Reason::ScaleOutDelay, &clause);
     }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::peek::{Invisible, Unseen};
 use super::window::Window;
-use super::{Observation, Reason};
+use super::{Observation, Reason, is_default, step};
 use crate::time::Time;
 
 /// The store's clock has one-second resolution and several front ends, so small steps back are noise.
@@ -33,6 +34,17 @@ pub struct Memory {
     pub(super) watching: Option<(Time, Reason)>,
     #[serde(skip_serializing_if = "Window::is_empty")]
     pub(super) highest: Window,
+    #[serde(skip_serializing_if = "Window::is_empty")]
+    pub(super) lowest: Window,
+    /// Our changes of the last minute: when, from and to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) steps: Vec<(Time, u32, u32)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) unreadable_since: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) invisible: Invisible,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) unseen: Option<Unseen>,
 }
 
 impl Memory {
@@ -43,6 +55,10 @@ impl Memory {
     /// Restarts the scale-in window for a cause that observations do not show.
     pub fn interrupt(&mut self, cause: Reason) {
         self.interrupted.get_or_insert(cause);
+        // What demand wanted is still known after an outside change.
+        if cause != Reason::OutsideChange {
+            self.lowest = Window::default();
+        }
     }
 
     /// Notes a count that is being written, so that seeing it later is no outside change.
@@ -57,8 +73,8 @@ impl Memory {
 
     /// Notes that the target took the count asked for.
     pub fn confirm(&mut self) {
-        if let Some((count, _)) = self.asked.take() {
-            self.replicas = Some(count);
+        if let Some((count, when)) = self.asked.take() {
+            self.steps.extend(self.replicas.replace(count).map(|from| (when, from, count)));
         }
     }
 
@@ -66,6 +82,15 @@ impl Memory {
     pub(super) fn notice(&mut self, seen: &Observation) -> Option<u32> {
         self.notice_time(seen.time);
         let expected = self.notice_count(seen);
+        let now = seen.time;
+        self.steps.retain_mut(|(when, ..)| {
+            *when = (*when).min(now);
+            now.since(*when) < step::PERIOD
+        });
+        self.unreadable_since = seen.depth.is_none().then(|| self.unreadable_since.map_or(now, |since| since.min(now)));
+        if seen.depth.is_none() {
+            self.lowest = Window::default();
+        }
         if seen.is_complete() {
             if let Some(cause) = self.interrupted.take() {
                 self.watching = Some((seen.time, cause));

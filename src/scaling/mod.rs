@@ -5,8 +5,11 @@
 mod backlog;
 mod bounds;
 mod delay;
+mod floor;
 mod memory;
+mod peek;
 mod reason;
+mod step;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -16,8 +19,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use backlog::Backlog;
+pub use bounds::{Fallback, Pause};
+pub use floor::Floor;
 pub use memory::{CLOCK_NOISE, Memory};
+pub use peek::{PEEK_SIZE, Peek};
 pub use reason::Reason;
+pub use step::Step;
 
 use crate::time::{Time, unix_seconds};
 use crate::words::count;
@@ -29,12 +36,31 @@ pub struct Policy {
     pub min: u32,
     pub max: u32,
     pub scale_in_delay: Duration,
+    pub scale_out_delay: Duration,
+    pub step_in: Option<Step>,
+    pub step_out: Option<Step>,
+    pub visible_only: bool,
+    pub concurrency: Option<u32>,
+    pub busy_timeout: Duration,
+    pub fallback: Option<Fallback>,
+    pub floors: Vec<Floor>,
+    pub pause: Pause,
 }
 
 impl Policy {
     /// The settings that decide what counts as low demand, and for how long.
     pub fn measure(&self) -> String {
-        format!("{} {} {}", self.backlog.queue_length, self.activation, self.scale_in_delay.as_secs())
+        let delays = [self.scale_in_delay, self.scale_out_delay].map(|delay| delay.as_millis());
+        format!("{} {} {} {delays:?}", self.backlog.queue_length, self.activation, self.visible_only)
+    }
+
+    pub fn needs_peek(&self) -> bool {
+        self.visible_only || self.concurrency.is_some()
+    }
+
+    /// Whether a depth whose peek failed may still justify a scale-out.
+    pub fn can_go_by_depth_alone(&self) -> bool {
+        !self.visible_only
     }
 }
 
@@ -49,6 +75,11 @@ pub struct Observation {
     /// Some of the demand could not be read, so `depth` is a lower bound.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
+    /// The age in seconds of each of up to 32 visible messages. `None` if there was no peek.
+    pub peeked_ages: Option<Vec<u32>>,
+    /// The sum of several queues' peeks, which the ages alone cannot tell.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peeks: Option<Peek>,
     pub replicas: u32,
     pub ready: Option<u32>,
     /// The range that the target itself accepts.
@@ -62,6 +93,10 @@ pub struct Observation {
 }
 
 impl Observation {
+    fn peek(&self) -> Option<Peek> {
+        self.peeks.or_else(|| Some(Peek::of_queue(self.depth?, self.peeked_ages.as_ref()?.len())))
+    }
+
     fn is_complete(&self) -> bool {
         self.depth.is_some() && !self.partial
     }
@@ -107,7 +142,8 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
             format!("the depth is unreadable at {}", count(current, "replica")),
         ),
     };
-    bounds::apply(&mut decision, policy, seen);
+    bounds::apply(&mut decision, policy, &memory, seen);
+    bounds::pause(&mut decision, policy.pause, seen);
 
     if decision.desired < current && !seen.is_complete() {
         let reason = if seen.depth.is_some() { Reason::DepthPartial } else { Reason::DepthUnreadable };
@@ -126,19 +162,41 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
 }
 
 fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    let mut decision = if depth == 0 {
-        Decision::new(0, Reason::Idle, "0 messages need 0 replicas".into())
-    } else if depth <= policy.activation {
-        let message = format!("a depth of {depth} is not above ACTIVATION_QUEUE_LENGTH, {}", policy.activation);
-        Decision::new(0, Reason::BelowActivation, message)
-    } else {
-        policy.backlog.recommend(depth, seen.replicas)
-    };
+    let mut decision = recommend(depth, policy, memory, seen);
     let wanted = decision.desired.min(policy.max);
     // Bounded first, so that a pool resting on its minimum is not said to be waiting out a delay.
-    bounds::apply(&mut decision, policy, seen);
-    if seen.is_complete() && !seen.ends_itself {
+    bounds::apply(&mut decision, policy, memory, seen);
+    delay::await_scale_out(&mut decision, wanted, policy, memory, seen);
+    let may_go_in = seen.is_complete() && !seen.ends_itself;
+    if may_go_in {
         delay::earn_scale_in(&mut decision, wanted, policy, memory, seen);
+    }
+    step::limit(&mut decision, policy, memory, seen);
+    if may_go_in {
+        peek::keep_busy(&mut decision, policy, &mut memory.unseen, seen);
+    }
+    decision
+}
+
+/// What demand alone asks for.
+fn recommend(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
+    let waiting =
+        seen.peek().filter(|_| policy.visible_only).map(|peek| memory.invisible.waiting(depth, peek, seen.time));
+    let counted = waiting.unwrap_or(depth);
+    let mut decision = if counted == 0 {
+        Decision::new(
+            0,
+            if depth == 0 { Reason::Idle } else { Reason::InvisibleOnly },
+            "0 messages need 0 replicas".into(),
+        )
+    } else if counted <= policy.activation {
+        let message = format!("a depth of {counted} is not above ACTIVATION_QUEUE_LENGTH, {}", policy.activation);
+        Decision::new(0, Reason::BelowActivation, message)
+    } else {
+        policy.backlog.recommend(counted, seen.replicas)
+    };
+    if counted < depth {
+        decision.message.push_str(&format!(", leaving out {} invisible", depth - counted));
     }
     decision
 }

@@ -6,6 +6,7 @@ mod connection;
 mod documented;
 mod fields;
 pub mod file;
+mod floors;
 mod identity;
 mod names;
 mod policy;
@@ -23,7 +24,7 @@ pub use app::{AppWide, Basis, LONGEST_READ};
 pub use queues::QueueRef;
 pub use scaler::Scaler;
 #[cfg(test)]
-pub use tests::policy_from;
+pub use tests::{policy_from, seeded};
 pub use vars::Vars;
 
 use crate::azure::storage::Account;
@@ -31,6 +32,8 @@ use connection::Connections;
 use fields::Fields;
 use names::Names;
 use queues::Accounts;
+
+const MOST_SCALERS: usize = 2000;
 
 pub struct Settings {
     pub basis: Basis,
@@ -66,6 +69,14 @@ impl Settings {
             let mut fields = Fields::new(vars, &names.defaults.given, "SCALER_".into());
             scaler::read("default", &mut fields, &mut accounts, &basis.identity);
             errors.extend(names.defaults.errors.iter().cloned().chain(fields.errors));
+        }
+        if names.scalers.len() > MOST_SCALERS {
+            errors.push(format!(
+                "{} scalers are over the limit of {MOST_SCALERS} for one app. Split them across several function apps, \
+                 each with its own identity and SCALER_STATE_NAME",
+                names.scalers.len()
+            ));
+            names.scalers.clear();
         }
         let (mut scalers, mut broken) = (Vec::new(), Vec::new());
         for (name, own) in &names.scalers {

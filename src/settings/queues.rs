@@ -7,14 +7,19 @@ use url::Url;
 
 use super::connection::{self, Connections, Service};
 use super::values;
+use super::vars::tidy;
 use crate::azure::http::may_carry_token;
 use crate::azure::storage::{Account, Credential};
+
+const MOST_ENTRIES: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct QueueRef {
     /// An index into `Settings::accounts`.
     pub account: usize,
     pub name: String,
+    /// `name` is the start of many queues' names.
+    pub is_prefix: bool,
 }
 
 /// One entry of the setting, before it is tied to a connection.
@@ -24,7 +29,13 @@ pub struct Entry {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
-    Ok(vec![entry(text)?])
+    // A SAS may hold `spr=https,http`, and that comma separates nothing.
+    let text = text.replace("spr=https,http", "spr=https%2Chttp");
+    let entries: Vec<&str> = text.split([',', ';', '\n']).map(tidy).filter(|entry| !entry.is_empty()).collect();
+    if !(1..=MOST_ENTRIES).contains(&entries.len()) {
+        return Err(format!("must name from 1 to {MOST_ENTRIES} queues; for more, use a prefix*"));
+    }
+    entries.into_iter().map(entry).collect()
 }
 
 fn entry(text: &str) -> Result<Entry, String> {
@@ -45,12 +56,14 @@ fn entry(text: &str) -> Result<Entry, String> {
 /// Queue names are lower case. Functions lowers the ones it is given, so we do too.
 fn queue_name(text: &str) -> Result<String, String> {
     let name = text.to_lowercase();
+    // A prefix is valid if some name could start with it.
+    let whole = name.strip_suffix('*').map_or_else(|| name.clone(), |prefix| format!("{prefix:x<2}x"));
     let pieces_valid =
-        name.split('-').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()));
-    if pieces_valid && (3..=63).contains(&name.len()) {
+        whole.split('-').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()));
+    if pieces_valid && (3..=63).contains(&whole.len()) {
         Ok(name)
     } else {
-        Err("is not a queue name: 3 to 63 letters, digits and single inner hyphens".into())
+        Err("is not a list of queue names: 3 to 63 letters, digits and single inner hyphens, or a prefix and *".into())
     }
 }
 
@@ -72,7 +85,7 @@ impl<'a> Accounts<'a> {
             Some((url, Some(credential))) => self.index(Account { url, credential }),
             Some((url, None)) => self.of_url(url, connection)?,
         };
-        Ok(QueueRef { account, name: entry.name })
+        Ok(QueueRef { account, is_prefix: entry.name.ends_with('*'), name: entry.name.trim_end_matches('*').into() })
     }
 
     fn of_connection(&mut self, name: &str) -> Result<usize, String> {

@@ -1,5 +1,7 @@
 //! The settings of one scaler: what it reads, and what it scales.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::fields::Fields;
@@ -48,7 +50,8 @@ pub fn read(name: &str, fields: &mut Fields, accounts: &mut Accounts, identity: 
     let (queues, target, policy) = (queues?, target?, policy?);
 
     let key = target.as_ref().map_or_else(|| format!("none/{name}"), |target| target.to_string().to_lowercase());
-    let addresses: Vec<String> = queues.iter().map(|queue| accounts.all[queue.account].address(&queue.name)).collect();
+    let addresses: BTreeSet<_> =
+        queues.iter().map(|queue| (accounts.all[queue.account].address(&queue.name), queue.is_prefix)).collect();
     let measure = format!("{addresses:?} {}", policy.measure());
     let scaler = Scaler { name: name.into(), queues, target, policy, dry_run, key, fingerprint: fingerprint(&measure) };
     fields.errors.is_empty().then_some(scaler)

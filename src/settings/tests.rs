@@ -36,6 +36,12 @@ pub fn policy_from(keys: &[(&str, &str)]) -> Policy {
     settings.scalers[0].policy.clone()
 }
 
+/// The same cases on every run, so that a failure can be repeated.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
 fn queue_account(given: &[(&str, &str)]) -> Account {
     let settings = read(given);
     assert_eq!(errors(&settings), "");
@@ -127,4 +133,32 @@ fn a_token_is_never_set_up_to_travel_over_plain_http() {
         ];
         assert!(errors(&read(&given)).contains("https://"), "{name}");
     }
+}
+
+#[test]
+fn a_wrong_control_names_its_setting_and_the_fix() {
+    for (name, value, fix) in [
+        ("SCALER_FLOORS", "Mon-Fri 08:00-18:00 = 3", "no time zone"),
+        ("SCALER_FLOORS", "Mon 08:00-18:00 UTC = 1; Mon 08:00-18:00 Berlin = 3", "not an IANA name in floor 2"),
+        ("SCALER_FLOORS", "Mon 8am-6pm UTC = 3", "24-hour range"),
+        ("SCALER_FLOORS", "Mon 08:00-08:00 UTC = 3", "00:00-24:00"),
+        ("SCALER_FLOORS", "Mun 08:00-09:00 UTC = 3", "unknown day"),
+        ("SCALER_MAX_STEP_IN", "0", "use PAUSED"),
+        ("SCALER_MAX_STEP_IN", "150%", "from 1 to 100"),
+        ("SCALER_PAUSED", "up", "in or out"),
+        ("SCALER_QUEUE", "a*b", "a prefix and *"),
+        ("SCALER_MIN_REPLICAS", "11", "above SCALER_MAX_REPLICAS"),
+    ] {
+        let errors = errors(&read(&[(name, value)]));
+        assert!(errors.contains(name) && errors.contains(fix), "{errors}");
+    }
+    assert!(errors(&read(&[("SCALER_PAUSED", "in"), ("SCALER_PAUSED_REPLICAS", "1")])).contains("keep one"));
+}
+
+#[test]
+fn two_thousand_scalers_are_the_limit() {
+    let names: Vec<String> = (0..2000).map(|number| format!("SCALER__S{number}__TARGET")).collect();
+    let given: Vec<_> = names.iter().map(|name| (name.as_str(), "none")).collect();
+    assert_eq!(read(&given[1..]).scalers.len(), 2000);
+    assert!(errors(&read(&given)).contains("2001 scalers are over the limit of 2000 for one app. Split them"));
 }

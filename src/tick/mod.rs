@@ -35,6 +35,8 @@ use turn::Turn;
 
 /// Each step has its own limit. This one holds if they all run long, and stays under the host's `functionTimeout`.
 const DEADLINE: Duration = Duration::from_secs(100);
+/// Wakes cost storage calls and request budget, and any holder of the key can send them.
+pub const WAKE_SPACING: Duration = Duration::from_secs(5);
 
 pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;
 
@@ -43,6 +45,14 @@ pub enum Outcome {
     Fine,
     Failed,
     BadSettings,
+    /// A wake came too soon after the last, and nothing was done.
+    TooSoon,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trigger {
+    Timer,
+    Wake,
 }
 
 /// The scalers of one app, and what the process keeps between their ticks.
@@ -97,7 +107,7 @@ impl App {
         Self { settings, clients, clock, held: Mutex::default() }
     }
 
-    pub async fn tick(&self) -> (Outcome, Report) {
+    pub async fn tick(&self, trigger: Trigger) -> (Outcome, Report) {
         let Some(clients) = self.clients.as_ref().filter(|_| self.settings.errors.is_empty()) else {
             return (Outcome::BadSettings, self.refusal());
         };
@@ -105,7 +115,7 @@ impl App {
             let mut guard = self.held.lock().await;
             // Taken out, so that a tick that is cut short leaves no half-made state behind.
             let mut held = std::mem::take(&mut *guard);
-            let report = self.run(clients, &mut held).await;
+            let report = self.run(clients, &mut held, trigger).await;
             *guard = held;
             report
         };
@@ -114,7 +124,10 @@ impl App {
             error: Some("the tick passed its deadline".into()),
             ..Report::default()
         };
-        let report = tokio::time::timeout(DEADLINE, run).await.unwrap_or_else(late);
+        let Some(report) = tokio::time::timeout(DEADLINE, run).await.unwrap_or_else(|elapsed| Some(late(elapsed)))
+        else {
+            return (Outcome::TooSoon, Report::default());
+        };
         let outcome = match report.failure() {
             _ if !self.settings.broken.is_empty() => Outcome::BadSettings,
             Some(_) => Outcome::Failed,
@@ -123,7 +136,8 @@ impl App {
         (outcome, report)
     }
 
-    async fn run(&self, clients: &Clients, held: &mut Held) -> Report {
+    /// `None` for a wake that came too soon.
+    async fn run(&self, clients: &Clients, held: &mut Held, trigger: Trigger) -> Option<Report> {
         let Clients { azure, blob, .. } = clients;
         let scalers = &self.settings.scalers;
         azure.tokens.next_round();
@@ -131,7 +145,10 @@ impl App {
         let loaded = held.load(blob, &self.clock, &self.settings).await;
         let watch = Stopwatch(loaded.now, Instant::now());
         if loaded.down.is_none() && held.is_claimed(loaded.now) {
-            return self.yielded(loaded.now);
+            return Some(self.yielded(loaded.now));
+        }
+        if trigger == Trigger::Wake && !held.admit_wake(loaded.now) {
+            return None;
         }
 
         let state = &mut held.state;
@@ -161,7 +178,7 @@ impl App {
         } else {
             match held.commit(blob).await {
                 Commit::Done => {}
-                Commit::Beaten => return self.yielded(now),
+                Commit::Beaten => return Some(self.yielded(now)),
                 Commit::Failed(error) => {
                     turns
                         .iter_mut()
@@ -189,7 +206,7 @@ impl App {
             report.error = Some(error);
         }
         journal::write(&report, &previous, &turns, clients.log_every_decision);
-        report
+        Some(report)
     }
 
     /// The last stored report. It is read from the store, because HTTP functions run on other instances than the timer.

@@ -19,7 +19,7 @@ pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now
         change.at = change.at.min(now);
         now.since(change.at) < PACE_MEMORY
     });
-    turn.report.warnings.clone_from(&entry.known.warnings);
+    turn.report.warnings = entry.known.warnings.iter().chain(&turn.demand.warning).cloned().collect();
     turn.report.ready = entry.known.ready;
     if turn.was_passed_over() {
         turn.report.current = entry.memory.replicas();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Clock, LONGEST_READ};
+use super::{Clock, LONGEST_READ, WAKE_SPACING};
 use crate::azure::storage::{Blob, MOST_STATE_BYTES};
 use crate::azure::{Failure, Fault, within};
 use crate::scaling::{CLOCK_NOISE, Reason};
@@ -96,6 +96,15 @@ impl Held {
     /// A claim from the future was made on a clock that has since been set back. Honouring it could last for hours.
     pub fn is_claimed(&self, now: Time) -> bool {
         self.state.claim.is_some_and(|claim| claim.left(now).is_some() && claim.since.since(now) <= CLOCK_NOISE)
+    }
+
+    pub fn admit_wake(&mut self, now: Time) -> bool {
+        let recent = |woken: Time| now.since(woken) < WAKE_SPACING && woken.since(now) <= CLOCK_NOISE;
+        let admitted = !self.state.woken.is_some_and(recent);
+        if admitted {
+            self.state.woken = Some(now);
+        }
+        admitted
     }
 
     pub fn keep_unsaved(&mut self) {

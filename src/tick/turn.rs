@@ -42,6 +42,8 @@ impl<'a> Turn<'a> {
             time: now,
             depth: self.demand.depth,
             partial: self.demand.depth.is_some() && (self.demand.unreached || self.demand.failure.is_some()),
+            peeked_ages: self.demand.ages.clone(),
+            peeks: self.demand.peeks,
             replicas: self.reading.as_ref().map(|reading| reading.current).or(entry.memory.replicas())?,
             ready: entry.known.ready,
             lowest: entry.known.lowest,

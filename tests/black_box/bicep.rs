@@ -66,9 +66,12 @@ fn scalers() -> Value {
         {"name": "orders", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": SET, "maxReplicas": 20, "minReplicas": 0,
          "queueLength": 2, "activationQueueLength": 1, "tolerance": "5%", "scaleInDelay": "2m", "targetApiVersion": "2024-03-01",
          "dryRun": false},
-        {"name": "advice", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": "none", "maxReplicas": 3},
-        {"name": "pods", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": CLUSTER, "maxReplicas": 2,
-         "workload": "work/Deployment/aks", "kubernetesRole": false, "allowRestarts": true, "listVirtualMachines": true, "subnetIds": [SUBNET]},
+        {"name": "advice", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": "none", "maxReplicas": 3,
+         "scaleOutDelay": "0", "maxStepIn": "50%", "maxStepOut": "4", "queueLengthStrategy": "visibleonly", "concurrency": 2,
+         "busyTimeout": "2h", "fallbackReplicas": 1, "fallbackAfter": "2m", "paused": "in",
+         "floors": ["Mon-Fri 08:00-18:00 Europe/Berlin = 1", "Sat 22:00-02:00 UTC = 2"]},
+        {"name": "pods", "storageAccountId": ACCOUNT, "queues": ["jobs", "jo*"], "target": CLUSTER, "maxReplicas": 2,
+         "workload": "work/Deployment/aks", "kubernetesRole": false, "pausedReplicas": 1, "allowRestarts": true, "listVirtualMachines": true, "subnetIds": [SUBNET]},
     ])
 }
 

@@ -8,6 +8,7 @@ mod bicep;
 mod conformance;
 #[cfg(unix)]
 mod deploy;
+mod fleet;
 mod handler;
 mod identity;
 mod init;
@@ -16,7 +17,9 @@ mod kinds;
 mod kubernetes;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
+mod queues;
 mod rig;
 mod scale_set;
 mod secrets;
 mod state;
+mod wake;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use azure_storage::CloudLocation;
 use azure_storage_queues::{QueueServiceClient, QueueServiceClientBuilder};
+use futures::StreamExt;
 
 use super::Account;
 use super::bridge::{Bridge, unwrap_error};
@@ -13,6 +14,8 @@ use crate::azure::{Azure, Failure, Fault};
 const ROLE: &str = "Storage Queue Data Reader";
 /// A peek carries 32 bodies of 64 KiB, which XML escaping can make six times as long.
 const MOST_REPLY_BYTES: usize = 13 * MIB;
+const MOST_QUEUES: usize = 2000;
+const MOST_PAGES: usize = 2500;
 
 pub struct Queues {
     account: Arc<Account>,
@@ -37,6 +40,40 @@ impl Queues {
                 Err(self.explain(unwrap_error(&error, "queue metadata with a message count").0, "reading queue", name))
             }
         }
+    }
+
+    /// The age in seconds of each of up to 32 visible messages, by the service's clock.
+    pub async fn peek(&self, name: &str) -> Result<Vec<u32>, Failure> {
+        let peeked = self.client.queue_client(name).peek_messages().number_of_messages(32).await;
+        let peeked = peeked
+            .map_err(|error| self.explain(unwrap_error(&error, "a list of messages").0, "peeking at queue", name))?;
+        let now = peeked.common_storage_response_headers.date;
+        let ages = peeked.messages.iter().take(32).map(|message| (now - message.insertion_time).whole_seconds());
+        Ok(ages.map(|age| age.clamp(0, u32::MAX.into()) as u32).collect())
+    }
+
+    /// The queues whose names start with `prefix`, but for poison queues, which no worker drains.
+    pub async fn list(&self, prefix: &str) -> Result<Vec<String>, Failure> {
+        let failed =
+            |failure: Failure| failure.during(&format!("listing the queues {}*", self.account.address(prefix)));
+        let listing = self.client.list_queues();
+        let mut pages =
+            if prefix.is_empty() { listing } else { listing.prefix(prefix.to_owned()) }.into_stream().take(MOST_PAGES);
+        let mut names = Vec::new();
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| failed(unwrap_error(&error, "a list of queues").0))?;
+            names.extend(page.queues.into_iter().map(|queue| queue.name).filter(|name| !name.ends_with("-poison")));
+            if names.len() > MOST_QUEUES {
+                let why = format!(
+                    "more than {MOST_QUEUES} match, which is the limit. Use longer prefixes, and split them across several function apps"
+                );
+                return Err(failed(Failure::new(Fault::Rejected, why)));
+            }
+            if page.next_marker.is_none() {
+                return Ok(names);
+            }
+        }
+        Err(failed(Failure::new(Fault::Rejected, format!("the list is over the limit of {MOST_PAGES} pages"))))
     }
 
     fn explain(&self, failure: Failure, doing: &str, name: &str) -> Failure {

@@ -27,9 +27,11 @@ pub struct Cluster {
 /// The round in which it was looked up, and what came of it.
 type Lookup = Option<(u64, Result<Cluster, Failure>)>;
 
+type ClusterAndIdentity = (String, Selector);
+
 /// One look-up serves all of a cluster's workloads, for as long as its server answers.
 #[derive(Default)]
-pub struct Clusters(Mutex<HashMap<(String, Selector), Arc<Mutex<Lookup>>>>);
+pub struct Clusters(Mutex<HashMap<ClusterAndIdentity, Arc<Mutex<Lookup>>>>);
 
 impl Clusters {
     async fn slot(&self, session: &Session<'_>) -> Arc<Mutex<Lookup>> {

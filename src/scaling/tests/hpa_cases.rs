@@ -50,7 +50,7 @@ fn bounds_apply_at_once() {
 
 /// Feeds each proposal at its age in seconds to a pool that stays at `current`. The HPA's tests leave the time between
 /// proposals empty, which to us is a gap, so `proposed` fills it.
-pub fn stabilised(current: u32, settings: &[(&str, &str)], history: &[(u64, i64)], proposed: u64) -> u32 {
+fn stabilised(current: u32, settings: &[(&str, &str)], history: &[(u64, i64)], proposed: u64) -> u32 {
     let mut pool = Pool::of(current).with(&[settings, &[("QUEUE_LENGTH", "1"), ("TOLERANCE", "0")]].concat());
     let mut desired = current;
     for age in (0..=6000).rev().step_by(15) {
@@ -76,4 +76,45 @@ fn scale_in_stops_at_the_highest_recent_proposal() {
 fn a_past_proposal_never_scales_out_and_a_present_one_does_in_one_step() {
     assert_eq!(stabilised(4, &[], &[(100, 15)], 1), 4);
     assert_eq!(Pool::of(1).now(500), (100, "backlog"));
+}
+
+#[test]
+fn scale_out_stops_at_the_lowest_recent_proposal() {
+    let both = [("SCALE_OUT_DELAY", "300"), ("SCALE_IN_DELAY", "300")];
+    assert_eq!(stabilised(1, &[("SCALE_OUT_DELAY", "300"), ("SCALE_IN_DELAY", "0")], &[(4, 120), (5, 60)], 7), 4);
+    assert_eq!(stabilised(2, &both, &[(2, 6000), (3, 180)], 1), 2);
+    assert_eq!(stabilised(2, &both, &[(2, 6000), (1, 180)], 3), 2);
+}
+
+#[test]
+fn step_limits_round_and_count_earlier_changes_as_the_hpas_do() {
+    // The count a moment ago, the count now, the proposal, the limit; then the count expected.
+    for (before, current, proposed, limit, expected) in [
+        (10, 10, 50, "100%", 20),
+        (10, 10, 500, "100", 110),
+        (3, 3, 1000, "1%", 4),
+        (85, 100, 500, "5", 100),
+        (85, 100, 500, "200%", 255),
+        (100, 100, 2, "2", 98),
+        (112, 100, 0, "50%", 56),
+        (1, 1, 100, "50%", 2),
+        (5, 5, 0, "50%", 2),
+    ] {
+        let plain = [("QUEUE_LENGTH", "1"), ("TOLERANCE", "0"), ("SCALE_IN_DELAY", "0")];
+        let mut pool = Pool::of(before).with(&plain);
+        pool.now(current);
+        let mut pool = pool.with(
+            &[&plain[..], &[("MAX_STEP_IN", if proposed < current { limit } else { "" }), ("MAX_STEP_OUT", limit)]]
+                .concat(),
+        );
+        assert_eq!(pool.after(15, proposed).0, expected, "{before} {current} {limit}");
+    }
+}
+
+#[test]
+fn pause_and_fallback_agree_with_keda_where_it_does_not_lower_a_count() {
+    assert_eq!(Pool::of(10).with(&[("PAUSED", "in"), ("SCALE_IN_DELAY", "0")]).now(0).0, 10);
+    for (current, expected) in [(4, 10), (15, 15)] {
+        assert_eq!(Pool::of(current).with(&[("FALLBACK_REPLICAS", "10")]).during(120, None).0, expected);
+    }
 }

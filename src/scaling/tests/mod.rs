@@ -1,6 +1,8 @@
 //! Stories about the decision, on a clock that the test moves.
 
+mod controls;
 mod hpa_cases;
+mod properties;
 mod window;
 
 use super::*;
@@ -48,6 +50,12 @@ impl Pool {
 
     fn now(&mut self, depth: impl Into<Option<u64>>) -> (u32, &'static str) {
         self.after(0, depth)
+    }
+
+    /// A tick 15 seconds on, with a peek.
+    fn peeking(&mut self, visible: u64, invisible: u64) -> (u32, &'static str) {
+        self.seen.peeked_ages = Some(vec![1; PEEK_SIZE.min(visible as usize)]);
+        self.after(15, visible + invisible)
     }
 
     /// Ticks every 15 seconds for this long, and returns the last.

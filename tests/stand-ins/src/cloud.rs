@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::arm::Arm;
+use crate::arm::{Arm, Kind};
 use crate::identity::{self, Identity};
 use crate::storage::Storage;
 use crate::wire::http_date;
@@ -107,6 +107,21 @@ impl Cloud {
             ("AzureWebJobsStorage__queueServiceUri", &format!("{origin}/queue")),
             ("AzureWebJobsStorage__blobServiceUri", &format!("{origin}/blob")),
         ])
+    }
+
+    /// Adds this many queues and scale sets, and returns the settings of a scaler for each pair.
+    pub fn add_fleet(&mut self, size: usize, count: u32, depth: u64) -> Env {
+        let mut settings = crate::env([("SCALER_MAX_REPLICAS", "100")]);
+        for number in 0..size {
+            let queue = format!("queue-{number}");
+            self.storage.set_depth(&queue, depth);
+            settings.insert(format!("SCALER__S{number}__QUEUE"), queue);
+            settings.insert(
+                format!("SCALER__S{number}__TARGET"),
+                self.arm.add(Kind::ScaleSet, &format!("set{number}"), count),
+            );
+        }
+        settings
     }
 
     /// From now on, only what was granted is allowed.

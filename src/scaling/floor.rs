@@ -1,0 +1,32 @@
+//! Scheduled minimums, by the wall clock of a time zone.
+
+use jiff::tz::TimeZone;
+
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Floor {
+    /// The days on which the window opens, Monday first.
+    pub days: [bool; 7],
+    /// Minutes after midnight. An end before the start lies in the next day.
+    pub start: u16,
+    pub end: u16,
+    pub zone: TimeZone,
+    pub replicas: u32,
+    /// As the user wrote it.
+    pub label: String,
+}
+
+impl Floor {
+    /// Reading the wall clock makes daylight saving right by itself: 08:00 is 08:00 all year.
+    pub(super) fn holds_at(&self, time: Time) -> bool {
+        let local = self.zone.to_datetime(time.second());
+        let today = local.weekday().to_monday_zero_offset() as usize;
+        let minute = local.hour() as u16 * 60 + local.minute() as u16;
+        if self.end > self.start {
+            self.days[today] && (self.start..self.end).contains(&minute)
+        } else {
+            (self.days[today] && minute >= self.start) || (self.days[(today + 6) % 7] && minute < self.end)
+        }
+    }
+}

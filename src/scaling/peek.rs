@@ -1,0 +1,95 @@
+//! What a peek adds to the depth: how much of it waits, and how much is invisible.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Observation, Policy, Reason};
+use crate::time::Time;
+use crate::words::{count, span};
+
+/// The most messages that one peek returns.
+pub const PEEK_SIZE: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peek {
+    /// A lower bound when `full`.
+    pub visible: u64,
+    /// Counted only in queues whose peek was not full.
+    pub invisible: u64,
+    pub full: bool,
+}
+
+impl Peek {
+    pub fn of_queue(depth: u64, peeked: usize) -> Self {
+        let (visible, full) = (peeked as u64, peeked >= PEEK_SIZE);
+        Self { visible, invisible: if full { 0 } else { depth.saturating_sub(visible) }, full }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            visible: self.visible + other.visible,
+            invisible: self.invisible.saturating_add(other.invisible),
+            full: self.full || other.full,
+        }
+    }
+}
+
+/// The invisible messages as last counted, which a full peek hides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Invisible {
+    count: u64,
+    filled: Option<Time>,
+}
+
+impl Invisible {
+    /// The messages that wait. KEDA jumps to the whole depth at 32 visible; we go on leaving out those last known to be
+    /// invisible, but half as many each minute, because delayed messages come due and a full peek cannot show it.
+    pub(super) fn waiting(&mut self, depth: u64, peek: Peek, now: Time) -> u64 {
+        if !peek.full {
+            *self = Self { count: peek.invisible, filled: None };
+            return peek.visible;
+        }
+        let filled = *self.filled.insert(self.filled.map_or(now, |filled| filled.min(now)));
+        let halvings = u32::try_from(now.since(filled).as_secs() / 60).unwrap_or(u32::MAX);
+        let left_out = self.count.checked_shr(halvings).unwrap_or(0).max(peek.invisible);
+        depth.saturating_sub(left_out).max(peek.visible)
+    }
+}
+
+/// The latest count of messages that a peek did not show, and since when it has been the same.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unseen(u64, Time);
+
+/// Keeps enough replicas for the messages in flight. It only ever stops a scale-in.
+pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, unseen: &mut Option<Unseen>, seen: &Observation) {
+    let (Some(concurrency), Some(depth), Some(peek)) = (policy.concurrency, seen.depth, seen.peek()) else { return };
+    let in_flight = depth.saturating_sub(peek.visible);
+    let since = unseen
+        .filter(|Unseen(count, _)| *count == in_flight)
+        .map_or(seen.time, |Unseen(_, since)| since.min(seen.time));
+    *unseen = (in_flight > 0).then_some(Unseen(in_flight, since));
+
+    let (busy, clause) = if peek.full {
+        let ready = seen.ready.unwrap_or(seen.replicas);
+        (ready.into(), format!("messages are waiting, so all {ready} ready are taken to be busy"))
+    } else {
+        let busy = in_flight.div_ceil(concurrency.into());
+        (busy, format!("{} in flight at {concurrency} per replica keep {busy} busy", count(in_flight, "message")))
+    };
+    let floor = busy.min(seen.replicas.into()) as u32;
+    if decision.desired >= floor {
+        return;
+    }
+    // Expired and long-delayed messages look like work in flight, for hours.
+    let unchanged: Duration = seen.time.since(since);
+    if unchanged < policy.busy_timeout {
+        decision.overrule(floor, Reason::Busy, &clause);
+    } else {
+        let clause = format!(
+            "the {in_flight} invisible have not changed for {}, so they no longer count as busy",
+            span(unchanged)
+        );
+        decision.overrule(decision.desired, Reason::BusyTimeout, &clause);
+    }
+}

@@ -1,0 +1,43 @@
+//! The step limits. They count per minute, not per tick, so extra ticks buy nothing.
+
+use std::time::Duration;
+
+use super::{Decision, Memory, Observation, Policy, Reason};
+
+pub(super) const PERIOD: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Replicas(u32),
+    Percent(u32),
+}
+
+impl Step {
+    /// Rounds up, and is at least 1: 50% of 5 is 3, and of 0 is 1, or an empty pool could never start.
+    fn of(self, base: u64) -> u64 {
+        match self {
+            Self::Replicas(replicas) => replicas.into(),
+            Self::Percent(percent) => (base * u64::from(percent)).div_ceil(100).max(1),
+        }
+    }
+}
+
+pub(super) fn limit(decision: &mut Decision, policy: &Policy, memory: &Memory, seen: &Observation) {
+    let current = seen.replicas;
+    let sum =
+        |part: fn(u32, u32) -> u32| memory.steps.iter().map(|(_, from, to)| u64::from(part(*from, *to))).sum::<u64>();
+    let (added, removed) = (sum(|from, to| to.saturating_sub(from)), sum(u32::saturating_sub));
+    let out = decision.desired > current;
+    let (step, used, reason, name) = if out {
+        (policy.step_out, added, Reason::StepOutLimit, "MAX_STEP_OUT")
+    } else {
+        (policy.step_in, removed, Reason::StepInLimit, "MAX_STEP_IN")
+    };
+    // A percentage is of the count a minute ago. Of the present count, it would compound with every tick.
+    let Some(allowed) = step.map(|step| step.of((u64::from(current) + removed).saturating_sub(added))) else { return };
+    let left = u32::try_from(allowed.saturating_sub(used)).unwrap_or(u32::MAX);
+    if decision.desired.abs_diff(current) > left {
+        let clause = format!("{name} allows {allowed} a minute, with {used} used");
+        decision.overrule(if out { current + left } else { current - left }, reason, &clause);
+    }
+}

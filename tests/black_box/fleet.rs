@@ -1,0 +1,86 @@
+//! Many scalers in one app.
+
+use serde_json::Value;
+use stand_ins::Effect;
+
+use crate::rig::Rig;
+
+pub fn fleet(size: usize, count: u32, depth: u64) -> Rig {
+    let mut rig = Rig::new(0, 0).without(&["SCALER_TARGET"]);
+    let settings = rig.cloud().add_fleet(size, count, depth);
+    rig.env.extend(settings);
+    rig
+}
+
+fn rows_where(report: &Value, test: impl Fn(&Value) -> bool) -> usize {
+    report["scalers"].as_array().unwrap().iter().filter(|row| test(row)).count()
+}
+
+#[test]
+fn with_100_of_1000_queues_hanging_the_other_900_are_served() {
+    let mut rig = fleet(1000, 0, 10).with("SCALER_REQUEST_TIMEOUT", "3s");
+    rig.env.iter_mut().filter(|(name, _)| name.ends_with("__TARGET")).for_each(|(_, target)| *target = "none".into());
+    rig.cloud().inject("GET", "0?comp=metadata", usize::MAX, Effect::Hang);
+    for _ in 0..2 {
+        let report = rig.tick_after(15).json();
+        assert_eq!(rows_where(&report, |row| row["desired"] == 2 && row["error"].is_null()), 900);
+        assert_eq!(rows_where(&report, |row| row["reason"] == "depth-unreadable"), 100);
+    }
+}
+
+#[test]
+fn a_thousand_targets_that_all_want_a_change_converge_and_are_never_throttled() {
+    let rig = fleet(1000, 1, 15);
+    let converged = || rig.cloud().arm.all().filter(|set| set.counts_written() == [3]).count() == 1000;
+    // Each tick is a new process, and they come at odd spacings.
+    for seconds in [15, 1, 15, 4].into_iter().cycle().take(40).take_while(|_| !converged()) {
+        assert_eq!(rig.tick_after(seconds).code, 0);
+    }
+    assert!(converged());
+    assert_eq!(rig.cloud().arm.throttled, 0);
+}
+
+#[test]
+fn a_quiet_tick_reads_each_queue_once_writes_one_blob_logs_nothing_and_rotates_through_the_targets() {
+    let rig = fleet(200, 2, 10);
+    let host = rig.host();
+    let tick = || {
+        rig.cloud().advance(15);
+        assert_eq!(host.tick(), 200);
+    };
+    (0..3).for_each(|_| tick());
+    let (logged, connections) = (host.process.stdout().len(), rig.server.connections());
+    rig.cloud().calls.clear();
+    (0..4).for_each(|_| tick());
+
+    let cloud = rig.cloud();
+    assert_eq!(
+        [cloud.count("GET", "/queue/"), cloud.count("GET", "/blob/"), cloud.count("PUT", "/blob/")],
+        [800, 4, 4]
+    );
+    assert!((0..200).all(|number| cloud.count("GET", &format!("/set{number}?")) == 1));
+    assert_eq!(host.process.stdout().len(), logged);
+    assert!(connections <= 260 && rig.server.connections() < connections + 100, "connections are bounded and reused");
+}
+
+#[test]
+fn one_scalers_bad_settings_or_hanging_target_stop_no_other() {
+    let rig = fleet(3, 0, 10).with("SCALER__S0__QUEUE_LENGTH", "many").with("SCALER_REQUEST_TIMEOUT", "2s");
+    rig.cloud().inject("GET", "/set1?", 1, Effect::Hang);
+    let run = rig.tick();
+    let reasons: Vec<Value> =
+        run.json()["scalers"].as_array().unwrap().iter().map(|row| row["reason"].clone()).collect();
+    assert_eq!((run.code, reasons), (2, ["target-unreadable", "backlog", "bad-settings"].map(Value::from).into()));
+}
+
+#[test]
+fn a_subscription_wide_retry_after_silences_every_target_in_it() {
+    let rig = fleet(3, 0, 10);
+    let throttled = stand_ins::arm::error(429, "SubscriptionRequestsThrottled", "Too many.").with("retry-after", 100);
+    rig.cloud().inject("GET", "/set1?", 1, Effect::Reply(throttled));
+    rig.tick();
+    let calls = rig.cloud().count("*", "/subscriptions/");
+    assert_eq!(rows_where(&rig.tick_after(90).json(), |row| row["reason"] == "throttled"), 3);
+    assert_eq!((calls, rig.cloud().count("*", "/subscriptions/")), (3, 3));
+    assert_eq!(rows_where(&rig.tick_after(15).json(), |row| row["applied"] == true), 3);
+}
