@@ -28,6 +28,9 @@ func byKey(s scaler, suffix string) object => {
   PAUSED: s.?paused
   PAUSED_REPLICAS: s.?pausedReplicas
   FLOORS: empty(s.?floors ?? []) ? null : join(s.?floors ?? [], '; ')
+  WAIT_GOAL: s.?waitGoal
+  MESSAGE_DURATION: s.?messageDuration
+  STARTUP_TIME: s.?startupTime
   DRY_RUN: s.?dryRun
 }
 

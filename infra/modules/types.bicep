@@ -57,6 +57,9 @@ type scaler = {
   floors: string[]?
   paused: ('true' | 'false' | 'in' | 'out')?
   pausedReplicas: int?
+  waitGoal: string?
+  messageDuration: string?
+  startupTime: string?
   targetApiVersion: string?
   dryRun: bool?
 }

@@ -4,7 +4,10 @@ mod elf;
 mod init;
 mod output;
 mod package;
+mod progress;
+mod replay;
 mod serve;
+mod simulate;
 mod status;
 mod table;
 mod tick;
@@ -55,6 +58,16 @@ enum Command {
         after_help = "Example:\n  queue-scaler package --binary target/x86_64-unknown-linux-musl/release/queue-scaler --out app.zip"
     )]
     Package(package::Options),
+    /// Show what the settings would cost and how long messages would wait, beside a model of KEDA
+    #[command(
+        after_help = "Example:\n  SCALER_WAIT_GOAL=2m queue-scaler simulate --shape bursts --work 20s --startup 3m --svg chart.svg"
+    )]
+    Simulate(simulate::Options),
+    /// Print the decision for each observation on standard input, as JSON lines
+    #[command(
+        after_help = "Example:\n  echo '{\"time\": 1800000015, \"depth\": 120, \"replicas\": 4}' | SCALER_MAX_REPLICAS=50 queue-scaler replay"
+    )]
+    Replay(replay::Options),
 }
 
 #[derive(Args)]
@@ -85,6 +98,8 @@ async fn run(cli: Cli) -> Result<(), Exit> {
         Command::Serve => serve::run().await,
         Command::Init => init::run(),
         Command::Package(options) => package::run(&options),
+        Command::Simulate(options) => simulate::run(vars(settings)?, &options),
+        Command::Replay(options) => replay::run(&vars(settings)?, &options),
         Command::Tick(options) => tick::run(&app()?, &options).await,
         Command::Status(options) => status::run(&app()?, &options).await,
     }

@@ -18,22 +18,25 @@ pub fn render(report: &Report) -> String {
             row.reason.code().into(),
         ]
     }));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-    let line = |cells: &[String; 7]| {
-        cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
+    let rows = align(&rows);
 
     let mut lines = Vec::new();
     lines.extend(report.time.map(|time| format!("Tick at {time}")));
     if !report.scalers.is_empty() {
-        lines.push(format!("{}WHY", line(&rows[0])));
+        lines.push(format!("{}WHY", rows[0]));
     }
     for (cells, row) in rows[1..].iter().zip(&report.scalers) {
-        lines.push(format!("{}{}", line(cells), one_line(&row.message, 2000)));
+        lines.push(format!("{cells}{}", one_line(&row.message, 2000)));
         lines.extend(row.error.iter().map(|error| format!("  error: {}", one_line(error, 4000))));
         lines.extend(row.warnings.iter().map(|warning| format!("  warning: {}", one_line(warning, 2000))));
     }
     lines.extend(report.warnings.iter().map(|warning| format!("warning: {}", one_line(warning, 2000))));
     lines.join("\n")
+}
+
+/// Pads each column to its widest cell.
+pub fn align<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    rows.iter().map(|row| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect()).collect()
 }

@@ -1,5 +1,7 @@
 //! The delays: a change must have been wanted for a while before it is made.
 
+use std::time::Duration;
+
 use super::window::Window;
 use super::{Decision, Memory, Observation, Policy, Reason};
 use crate::words::span;
@@ -12,20 +14,33 @@ pub(super) fn earn_scale_in(
     memory: &mut Memory,
     seen: &Observation,
 ) {
-    let (now, current, delay) = (seen.time, seen.replicas, policy.scale_in_delay);
+    let (now, current) = (seen.time, seen.replicas);
+    let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.gauge));
+    let delay = policy.scale_in_delay.or(own).unwrap_or_default();
     let highest = memory.highest.push(now, wanted, delay, u32::max);
     if decision.desired >= current {
         return;
     }
-    let (since, cause) = *memory.watching.get_or_insert((now, Reason::StateLost));
-    let left = |start| span(delay.saturating_sub(now.since(start)));
-    if highest < current && now.since(since) < delay {
-        let clause = format!("{}, so scale-in waits another {} of {}", restarted_by(cause), left(since), span(delay));
+    let (since, cause, found) = *memory.watching.get_or_insert((now, Reason::StateLost, current));
+    // The wait goal's own delay is short, because it leans on a smoothed load. Just after a restart it has none.
+    let settling = policy
+        .wait
+        .as_ref()
+        .filter(|_| policy.scale_in_delay.is_none() && highest < found)
+        .map(|wait| wait.settling_time(&memory.gauge));
+    let hold = settling.map_or(delay, |settling| settling.max(delay));
+    let left = |start, length: Duration| span(length.saturating_sub(now.since(start)));
+    if highest < current && now.since(since) < hold {
+        let clause =
+            format!("{}, so scale-in waits another {} of {}", restarted_by(cause), left(since, hold), span(hold));
         decision.overrule(current, cause, &clause);
     } else if highest > decision.desired {
         let ended = memory.highest.extreme_ended().unwrap_or(now);
-        let clause =
-            format!("{highest} were wanted within the last {}, which counts for another {}", span(delay), left(ended));
+        let clause = format!(
+            "{highest} were wanted within the last {}, which counts for another {}",
+            span(delay),
+            left(ended, delay)
+        );
         decision.overrule(highest.min(current), Reason::ScaleInDelay, &clause);
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::peek::{Invisible, Unseen};
+use super::wait::Gauge;
 use super::window::Window;
 use super::{Observation, Reason, is_default, step};
 use crate::time::Time;
@@ -30,8 +31,8 @@ pub struct Memory {
     /// Why the scale-in window must start again at the next complete observation.
     #[serde(skip_serializing_if = "Option::is_none")]
     interrupted: Option<Reason>,
-    /// When and why the present unbroken run of observations began.
-    pub(super) watching: Option<(Time, Reason)>,
+    /// When, why and at what count the present unbroken run of observations began.
+    pub(super) watching: Option<(Time, Reason, u32)>,
     #[serde(skip_serializing_if = "Window::is_empty")]
     pub(super) highest: Window,
     #[serde(skip_serializing_if = "Window::is_empty")]
@@ -45,6 +46,8 @@ pub struct Memory {
     pub(super) invisible: Invisible,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) unseen: Option<Unseen>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) gauge: Gauge,
 }
 
 impl Memory {
@@ -57,7 +60,7 @@ impl Memory {
         self.interrupted.get_or_insert(cause);
         // What demand wanted is still known after an outside change.
         if cause != Reason::OutsideChange {
-            self.lowest = Window::default();
+            self.lose_track();
         }
     }
 
@@ -89,17 +92,22 @@ impl Memory {
         });
         self.unreadable_since = seen.depth.is_none().then(|| self.unreadable_since.map_or(now, |since| since.min(now)));
         if seen.depth.is_none() {
-            self.lowest = Window::default();
+            self.lose_track();
         }
         if seen.is_complete() {
             if let Some(cause) = self.interrupted.take() {
-                self.watching = Some((seen.time, cause));
+                self.watching = Some((seen.time, cause, seen.replicas));
                 self.highest = Window::default();
             }
         } else {
             self.interrupted = Some(Reason::DepthRecovered);
         }
         expected
+    }
+
+    fn lose_track(&mut self) {
+        self.lowest = Window::default();
+        self.gauge.skip();
     }
 
     fn notice_time(&mut self, now: Time) {
@@ -118,7 +126,7 @@ impl Memory {
     }
 
     /// The lower median, so that one outage does not pass for the schedule.
-    fn usual_spacing(&self) -> Duration {
+    pub(super) fn usual_spacing(&self) -> Duration {
         let mut sorted = self.spacings.clone();
         sorted.sort_unstable();
         let median = sorted.get(sorted.len().saturating_sub(1) / 2);

@@ -12,6 +12,7 @@ mod reason;
 mod step;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod window;
 
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub use memory::{CLOCK_NOISE, Memory};
 pub use peek::{PEEK_SIZE, Peek};
 pub use reason::Reason;
 pub use step::Step;
+pub use wait::{Estimates, WaitGoal};
 
 use crate::time::{Time, unix_seconds};
 use crate::words::count;
@@ -32,10 +34,13 @@ use crate::words::count;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub backlog: Backlog,
+    /// Replaces `backlog`.
+    pub wait: Option<WaitGoal>,
     pub activation: u64,
     pub min: u32,
     pub max: u32,
-    pub scale_in_delay: Duration,
+    /// `None` leaves the timing to the wait goal.
+    pub scale_in_delay: Option<Duration>,
     pub scale_out_delay: Duration,
     pub step_in: Option<Step>,
     pub step_out: Option<Step>,
@@ -50,7 +55,7 @@ pub struct Policy {
 impl Policy {
     /// The settings that decide what counts as low demand, and for how long.
     pub fn measure(&self) -> String {
-        let delays = [self.scale_in_delay, self.scale_out_delay].map(|delay| delay.as_millis());
+        let delays = [self.scale_in_delay, Some(self.scale_out_delay), self.wait.as_ref().map(|wait| wait.goal)];
         format!("{} {} {} {delays:?}", self.backlog.queue_length, self.activation, self.visible_only)
     }
 
@@ -60,7 +65,7 @@ impl Policy {
 
     /// Whether a depth whose peek failed may still justify a scale-out.
     pub fn can_go_by_depth_alone(&self) -> bool {
-        !self.visible_only
+        !self.visible_only && self.wait.is_none()
     }
 }
 
@@ -76,6 +81,7 @@ pub struct Observation {
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
     /// The age in seconds of each of up to 32 visible messages. `None` if there was no peek.
+    #[serde(default, deserialize_with = "whole_seconds")]
     pub peeked_ages: Option<Vec<u32>>,
     /// The sum of several queues' peeks, which the ages alone cannot tell.
     #[serde(skip_serializing_if = "is_default")]
@@ -100,6 +106,11 @@ impl Observation {
     fn is_complete(&self) -> bool {
         self.depth.is_some() && !self.partial
     }
+}
+
+/// Ages from other tools may have fractions, or be negative through clock skew.
+fn whole_seconds<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u32>>, D::Error> {
+    Ok(Option::<Vec<f64>>::deserialize(deserializer)?.map(|ages| ages.into_iter().map(|age| age as u32).collect()))
 }
 
 /// Keeps stored and logged documents short.
@@ -173,15 +184,30 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
     }
     step::limit(&mut decision, policy, memory, seen);
     if may_go_in {
-        peek::keep_busy(&mut decision, policy, &mut memory.unseen, seen);
+        peek::keep_busy(&mut decision, policy, memory, seen);
     }
     decision
 }
 
 /// What demand alone asks for.
 fn recommend(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    let waiting =
-        seen.peek().filter(|_| policy.visible_only).map(|peek| memory.invisible.waiting(depth, peek, seen.time));
+    if let Some(goal) = &policy.wait {
+        let invisible_is_stale = memory.unseen.is_some_and(|unseen| unseen.age(seen.time) >= policy.busy_timeout);
+        let setting = wait::Setting {
+            goal,
+            concurrency: policy.concurrency.unwrap_or(1),
+            usual_spacing: memory.usual_spacing(),
+            invisible_is_stale,
+        };
+        let sample = memory.gauge.update(&setting, depth, seen);
+        if !(1..=policy.activation).contains(&depth) {
+            return goal.recommend(policy, &memory.gauge, sample, seen);
+        }
+    }
+    let waiting = seen
+        .peek()
+        .filter(|_| policy.visible_only)
+        .map(|peek| memory.invisible.without(depth, peek.invisible, peek.full, seen.time).max(peek.visible));
     let counted = waiting.unwrap_or(depth);
     let mut decision = if counted == 0 {
         Decision::new(

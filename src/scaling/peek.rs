@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Observation, Policy, Reason};
+use super::{Decision, Memory, Observation, Policy, Reason};
 use crate::time::Time;
 use crate::words::{count, span};
 
@@ -43,17 +43,29 @@ pub struct Invisible {
 }
 
 impl Invisible {
-    /// The messages that wait. KEDA jumps to the whole depth at 32 visible; we go on leaving out those last known to be
-    /// invisible, but half as many each minute, because delayed messages come due and a full peek cannot show it.
-    pub(super) fn waiting(&mut self, depth: u64, peek: Peek, now: Time) -> u64 {
-        if !peek.full {
-            *self = Self { count: peek.invisible, filled: None };
-            return peek.visible;
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Starts the minute before the first halving again.
+    pub(super) fn trust(&mut self) {
+        self.filled = None;
+    }
+
+    pub(super) fn is_halving(&self, now: Time) -> bool {
+        self.filled.is_some_and(|filled| now.since(filled).as_secs() >= 60)
+    }
+
+    /// The depth less the invisible messages, of which `counted` were seen now. KEDA jumps to the whole depth at a full
+    /// peek. We go on leaving out the last count, but half of it each minute, because delayed messages come due unseen.
+    pub(super) fn without(&mut self, depth: u64, counted: u64, full: bool, now: Time) -> u64 {
+        if !full {
+            *self = Self { count: counted, filled: None };
+            return depth.saturating_sub(counted);
         }
         let filled = *self.filled.insert(self.filled.map_or(now, |filled| filled.min(now)));
         let halvings = u32::try_from(now.since(filled).as_secs() / 60).unwrap_or(u32::MAX);
-        let left_out = self.count.checked_shr(halvings).unwrap_or(0).max(peek.invisible);
-        depth.saturating_sub(left_out).max(peek.visible)
+        depth.saturating_sub(self.count.checked_shr(halvings).unwrap_or(0).max(counted))
     }
 }
 
@@ -61,8 +73,15 @@ impl Invisible {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unseen(u64, Time);
 
+impl Unseen {
+    pub(super) fn age(self, now: Time) -> Duration {
+        now.since(self.1)
+    }
+}
+
 /// Keeps enough replicas for the messages in flight. It only ever stops a scale-in.
-pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, unseen: &mut Option<Unseen>, seen: &Observation) {
+pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, memory: &mut Memory, seen: &Observation) {
+    let unseen = &mut memory.unseen;
     let (Some(concurrency), Some(depth), Some(peek)) = (policy.concurrency, seen.depth, seen.peek()) else { return };
     let in_flight = depth.saturating_sub(peek.visible);
     let since = unseen
@@ -70,10 +89,15 @@ pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, unseen: &mut O
         .map_or(seen.time, |Unseen(_, since)| since.min(seen.time));
     *unseen = (in_flight > 0).then_some(Unseen(in_flight, since));
 
-    let (busy, clause) = if peek.full {
+    let (busy, clause) = if peek.full && policy.wait.is_some() {
+        // That policy keeps a backlog on purpose, so with this floor it could never scale in.
+        return;
+    } else if peek.full {
         let ready = seen.ready.unwrap_or(seen.replicas);
         (ready.into(), format!("messages are waiting, so all {ready} ready are taken to be busy"))
     } else {
+        // The wait goal knows of invisible messages that no worker can be holding.
+        let in_flight = in_flight.saturating_sub(policy.wait.as_ref().map_or(0, |_| memory.gauge.parked()));
         let busy = in_flight.div_ceil(concurrency.into());
         (busy, format!("{} in flight at {concurrency} per replica keep {busy} busy", count(in_flight, "message")))
     };
@@ -82,7 +106,7 @@ pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, unseen: &mut O
         return;
     }
     // Expired and long-delayed messages look like work in flight, for hours.
-    let unchanged: Duration = seen.time.since(since);
+    let unchanged = seen.time.since(since);
     if unchanged < policy.busy_timeout {
         decision.overrule(floor, Reason::Busy, &clause);
     } else {

@@ -24,6 +24,10 @@ reasons! {
     WithinTolerance = "within-tolerance",
     BelowActivation = "below-activation",
     InvisibleOnly = "invisible-only",
+    Reserve = "reserve",
+    CanWait = "can-wait",
+    NoProgress = "no-progress",
+    GoalOutOfReach = "goal-out-of-reach",
     // What restarted the scale-in window.
     FirstSight = "first-sight",
     StateLost = "state-lost",

@@ -1,6 +1,5 @@
 //! Settings files: `local.settings.json`, or what `az functionapp config appsettings list` prints.
 
-use std::io::Read;
 use std::path::Path;
 
 use jsonc_parser::ast::{Object, Value};
@@ -9,19 +8,14 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use crate::words::one_line;
 
 pub const LOCAL: &str = "local.settings.json";
-const MOST_BYTES: u64 = 16 << 20;
+const MOST_MIB: u64 = 16;
 
 pub fn read(path: &Path) -> Result<Vec<(String, String)>, String> {
     parse(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
 }
 
 pub fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 {
-        0..=MOST_BYTES => Ok(crate::text::decode(&bytes)),
-        _ => Err(format!("{} is over the limit of 16 MiB for a settings file", path.display())),
-    }
+    crate::text::read(path, MOST_MIB)
 }
 
 /// Errors give a position and never a value, since the file holds keys.

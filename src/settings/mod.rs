@@ -25,9 +25,11 @@ pub use queues::QueueRef;
 pub use scaler::Scaler;
 #[cfg(test)]
 pub use tests::{policy_from, seeded};
-pub use vars::Vars;
+pub use values::{duration, positive_duration, whole};
+pub use vars::{Vars, tidy};
 
 use crate::azure::storage::Account;
+use crate::scaling::{Estimates, Policy};
 use connection::Connections;
 use fields::Fields;
 use names::Names;
@@ -92,6 +94,22 @@ impl Settings {
         let accounts = accounts.all;
         Self { basis, app, errors, warnings, scalers, broken, accounts }
     }
+}
+
+/// One scaler's policy, for what-if runs. It needs no queue, target or connection.
+pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estimates), String> {
+    let names = Names::sort(vars);
+    let known: Vec<&str> = names.scalers.keys().map(String::as_str).collect();
+    let name = match (wanted.map(str::to_lowercase), known.as_slice()) {
+        (_, []) => "default".into(),
+        (None, [only]) => (*only).into(),
+        (Some(name), _) if known.contains(&name.as_str()) => name,
+        _ => return Err(format!("choose a scaler with --scaler: {}", crate::words::one_line(&known.join(", "), 300))),
+    };
+    let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));
+    let mut fields = Fields::new(vars, &group.given, prefix(&name));
+    fields.errors.clone_from(&group.errors);
+    policy::read(&mut fields).filter(|_| fields.errors.is_empty()).ok_or_else(|| fields.errors.join("; "))
 }
 
 fn prefix(scaler: &str) -> String {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::fields::Fields;
 use super::floors;
 use super::values::{self, whole};
-use crate::scaling::{Backlog, Fallback, Pause, Policy, Step};
+use crate::scaling::{Backlog, Estimates, Fallback, Pause, Policy, Step, WaitGoal};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Raw {
@@ -28,9 +28,12 @@ pub struct Raw {
     floors: Option<String>,
     paused: Option<String>,
     paused_replicas: Option<String>,
+    wait_goal: Option<String>,
+    message_duration: Option<String>,
+    startup_time: Option<String>,
 }
 
-pub fn read(fields: &mut Fields) -> Option<Policy> {
+pub fn read(fields: &mut Fields) -> Option<(Policy, Estimates)> {
     let raw: Raw = fields.raw();
     let min = fields.optional("MIN_REPLICAS", &raw.min_replicas, values::replicas).unwrap_or(0);
     let max = fields.required("MAX_REPLICAS", &raw.max_replicas, "the most replicas that you will pay for", |text| {
@@ -50,14 +53,21 @@ pub fn read(fields: &mut Fields) -> Option<Policy> {
     let fallback_after =
         fields.optional("FALLBACK_AFTER", &raw.fallback_after, values::duration).unwrap_or(Duration::from_secs(60));
     let fallback = fields.optional("FALLBACK_REPLICAS", &raw.fallback_replicas, values::replicas);
-    Some(Policy {
+    let estimates = Estimates {
+        work: fields.optional("MESSAGE_DURATION", &raw.message_duration, values::positive_duration),
+        startup: fields.optional("STARTUP_TIME", &raw.startup_time, values::duration),
+    };
+    let wait = fields.optional("WAIT_GOAL", &raw.wait_goal, wait_goal).map(|goal| WaitGoal { goal, estimates });
+    let policy = Policy {
         scale_out_delay: fields
             .optional("SCALE_OUT_DELAY", &raw.scale_out_delay, values::duration)
             .unwrap_or(Duration::ZERO),
         step_in: fields.optional("MAX_STEP_IN", &raw.max_step_in, |text| step(text, 100)),
         step_out: fields.optional("MAX_STEP_OUT", &raw.max_step_out, |text| step(text, 100_000)),
         visible_only: fields.optional("QUEUE_LENGTH_STRATEGY", &raw.queue_length_strategy, visible_only) == Some(true),
-        concurrency: fields.optional("CONCURRENCY", &raw.concurrency, |text| whole(text, 1, 1_000_000)),
+        concurrency: fields
+            .optional("CONCURRENCY", &raw.concurrency, |text| whole(text, 1, 1_000_000))
+            .or(wait.as_ref().map(|_| 1)),
         busy_timeout: fields
             .optional("BUSY_TIMEOUT", &raw.busy_timeout, values::positive_duration)
             .unwrap_or(Duration::from_secs(3600)),
@@ -67,9 +77,11 @@ pub fn read(fields: &mut Fields) -> Option<Policy> {
         backlog,
         activation: activation.unwrap_or(0).into(),
         min,
-        scale_in_delay: scale_in_delay.unwrap_or(Duration::from_secs(300)),
+        scale_in_delay: scale_in_delay.or(wait.is_none().then_some(Duration::from_secs(300))),
+        wait,
         max: max?,
-    })
+    };
+    Some((policy, estimates))
 }
 
 fn step(text: &str, most_percent: u32) -> Result<Step, String> {
@@ -102,4 +114,10 @@ fn pause(fields: &mut Fields, raw: &Raw) -> Pause {
         fields.errors.push(format!("{one} stops one direction, but {other} sets a count; keep one"));
     }
     at.map(Pause::At).or(paused).unwrap_or(Pause::No)
+}
+
+fn wait_goal(text: &str) -> Result<Duration, String> {
+    Some(values::duration(text)?)
+        .filter(|goal| goal.as_secs() > 0)
+        .ok_or_else(|| "is under a second, which queue ages cannot show".into())
 }

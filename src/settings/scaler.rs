@@ -47,7 +47,7 @@ pub fn read(name: &str, fields: &mut Fields, accounts: &mut Accounts, identity: 
     let target = target(fields, &raw, identity);
     let policy = policy::read(fields);
     let dry_run = fields.optional("DRY_RUN", &raw.dry_run, values::boolean) == Some(true);
-    let (queues, target, policy) = (queues?, target?, policy?);
+    let (queues, target, policy) = (queues?, target?, policy?.0);
 
     let key = target.as_ref().map_or_else(|| format!("none/{name}"), |target| target.to_string().to_lowercase());
     let addresses: BTreeSet<_> =

@@ -94,7 +94,7 @@ fn normal(name: &str) -> String {
 }
 
 /// Drops what shells, editors and web pages leave around a value: spaces, line ends, invisible marks and paired quotes.
-pub(super) fn tidy(mut text: &str) -> &str {
+pub fn tidy(mut text: &str) -> &str {
     loop {
         text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}'));
         let quotes = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’')];

@@ -115,7 +115,8 @@ fn accepted(
     let Written { reached, poll_url, started, stopped_by } = written;
     let certain = stopped_by.is_none() || started.iter().any(Option::is_some);
     runs::settle(&mut entry.starts, started, now);
-    entry.memory.ask(reached, now);
+    // Stamped with the decision's time, as `replay` would stamp it.
+    entry.memory.ask(reached, turn.seen.as_ref().map_or(now, |seen| seen.time));
     entry.memory.confirm();
     // Kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
     entry.operation = stopped_by.is_none().then_some(Operation { to: reached, poll_url, ..operation });

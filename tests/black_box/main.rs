@@ -23,3 +23,4 @@ mod scale_set;
 mod secrets;
 mod state;
 mod wake;
+mod what_if;

@@ -3,6 +3,7 @@
 mod controls;
 mod hpa_cases;
 mod properties;
+mod wait_goal;
 mod window;
 
 use super::*;

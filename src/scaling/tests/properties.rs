@@ -96,7 +96,7 @@ proptest! {
             let to = tick(&mut pool, step);
             let now = pool.seen.time.0;
             wanted.push((now, (step.1 + step.2).div_ceil(pool.policy.backlog.queue_length.into())));
-            let delay = if to > from { pool.policy.scale_out_delay } else { pool.policy.scale_in_delay }.as_millis() as i64;
+            let delay = if to > from { pool.policy.scale_out_delay } else { pool.policy.scale_in_delay.unwrap() }.as_millis() as i64;
             if to != from {
                 // Every observation back to one that is a whole delay old must agree with the change.
                 let oldest = wanted.iter().rposition(|(at, _)| now - at >= delay);

@@ -1,0 +1,73 @@
+//! `replay`: one scaler's decisions for recorded observations, through the same `decide` as a live tick.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Exit;
+use crate::scaling::{Memory, Observation, decide};
+use crate::settings::{self, Vars};
+
+const MOST_LINE_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Whose settings and log lines to use, if there are several scalers
+    #[arg(long, value_name = "NAME")]
+    scaler: Option<String>,
+}
+
+pub fn run(vars: &Vars, options: &Options) -> Result<(), Exit> {
+    let (policy, _) = settings::policy_alone(vars, options.scaler.as_deref()).map_err(Exit::usage)?;
+    let mut input = BufReader::new(encoding_rs_io::DecodeReaderBytes::new(io::stdin().lock()));
+    let (mut memory, mut line, mut scaler) = (Memory::default(), Vec::new(), None);
+    for number in 1u64.. {
+        let refuse = |why: String| Exit::usage(format!("line {number}: {why}"));
+        line.clear();
+        match input
+            .by_ref()
+            .take(MOST_LINE_BYTES + 1)
+            .read_until(b'\n', &mut line)
+            .map_err(|error| refuse(error.to_string()))? as u64
+        {
+            0 => break,
+            1..=MOST_LINE_BYTES => {}
+            _ => return Err(refuse("it is over the limit of 1 MiB; give one observation per line".into())),
+        }
+        let Some((whose, seen)) = observation(&line).map_err(refuse)? else { continue };
+        match (whose, &options.scaler) {
+            (Some(whose), Some(wanted)) if !whose.eq_ignore_ascii_case(wanted) => continue,
+            (Some(whose), None) if *scaler.get_or_insert_with(|| whose.clone()) != whose => {
+                return Err(refuse("the log is of several scalers; choose one with --scaler".into()));
+            }
+            _ => {}
+        }
+        let decision;
+        (decision, memory) = decide(&policy, &memory, &seen);
+        // Standard output is flushed at each line, so a program can answer with the next observation.
+        if writeln!(io::stdout(), "{}", serde_json::to_string(&decision).unwrap_or_default()).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The scaler that the line names, and what it saw. `None` for a blank line, or a line of the log with no observation.
+pub fn observation(line: &[u8]) -> Result<Option<(Option<String>, Observation)>, String> {
+    let example = r#"write {"time": 1800000015, "depth": 120, "peeked_ages": [41, 40], "replicas": 4, "ready": 3}"#;
+    let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    let fields: Value = serde_json::from_slice(line)
+        .ok()
+        .filter(Value::is_object)
+        .ok_or_else(|| format!("it is not a JSON object; {example}"))?;
+    if fields["event"].is_string() && fields["replicas"].is_null() {
+        return Ok(None);
+    }
+    let seen = Observation::deserialize(&fields)
+        .map_err(|error| format!("{}; {example}", crate::words::one_line(&error.to_string(), 200)))?;
+    Ok(Some((fields["scaler"].as_str().map(String::from), seen)))
+}

@@ -1,0 +1,304 @@
+//! Estimates, from depth and peeked ages alone, the load, the work per message, and how many messages were late.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::WaitGoal;
+use super::pipeline::{Evidence, Pipeline};
+use crate::scaling::peek::Invisible;
+use crate::scaling::{Observation, PEEK_SIZE, Peek, is_default};
+use crate::time::Time;
+
+/// The starting estimate of work time weighs as much as this many finished messages, and the last so many are remembered.
+const PRIOR_MESSAGES: f64 = 5.0;
+const WORK_MEMORY: f64 = 500.0;
+/// Seconds in which the memory of a burst, and of late messages, fades to a third.
+const PEAK_MEMORY: f64 = 2400.0;
+const LATE_MEMORY: f64 = 43_200.0;
+/// Until it knows better, the policy acts as if this many of this many messages had been late.
+const PRIOR_LATE: (f64, f64) = (5.0, 100.0);
+/// Almost no message takes this many times the mean, so workers that finish none for so long are stuck.
+const STALL_WORK_TIMES: f64 = 4.0;
+
+/// Times are in seconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gauge {
+    last: Option<Sample>,
+    pub(super) pipeline: Pipeline,
+    /// The slots that the arrivals would keep busy, smoothed over a response time.
+    pub(super) load: f64,
+    /// The most messages a second that a recent burst needed started.
+    pub(super) peak: f64,
+    /// How long the load has been watched, so that a young average is not dragged toward zero.
+    watched: f64,
+    /// Slot-seconds, and the messages that they finished.
+    worked: (f64, f64),
+    /// Slot-seconds since the last progress, which count as work only if some follows.
+    #[serde(skip_serializing_if = "is_default")]
+    unproven: f64,
+    /// Messages that started late, and all that started.
+    late: (f64, f64),
+    /// Invisible messages that no slot can be holding: delayed ones, and those awaiting a retry.
+    #[serde(skip_serializing_if = "is_default")]
+    parked: Invisible,
+    /// How old the waiting messages already were when they became visible, as when all are sent with a delay.
+    #[serde(skip_serializing_if = "is_default")]
+    delay: u32,
+    /// How long messages have been waiting without a break.
+    #[serde(skip_serializing_if = "is_default")]
+    backlogged: f64,
+    /// How long workers that should be running have finished nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) stalled: f64,
+    /// How long there has been no work at all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) idle: f64,
+}
+
+/// The queue and the pool at one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    time: Time,
+    pub(super) spacing: f64,
+    pub(super) waiting: f64,
+    pub(super) in_flight: f64,
+    slots: f64,
+    /// The longest wait so far. A retried or delayed message is older than its wait, which cannot have begun before
+    /// the queue was last clear.
+    pub(super) oldest: f64,
+    pub(super) true_oldest: f64,
+    youngest: f64,
+    /// Peeked messages that will be late if they start before the next tick.
+    overdue: f64,
+}
+
+/// What the gauge is told besides the observation.
+pub struct Setting<'a> {
+    pub goal: &'a WaitGoal,
+    pub concurrency: u32,
+    pub usual_spacing: Duration,
+    /// The invisible messages have not changed for `BUSY_TIMEOUT`, so none of them is in flight.
+    pub invisible_is_stale: bool,
+}
+
+/// Two ticks in a row.
+struct Interval<'a> {
+    before: Sample,
+    now: Sample,
+    ages: &'a [u32],
+    seconds: f64,
+}
+
+impl Gauge {
+    pub(super) fn work(&self, goal: &WaitGoal) -> f64 {
+        // People set goals of a few times their work.
+        let first = goal.estimates.work.unwrap_or(goal.goal / 4).as_secs_f64();
+        ((self.worked.0 + PRIOR_MESSAGES * first) / (self.worked.1 + PRIOR_MESSAGES)).max(0.001)
+    }
+
+    pub(super) fn startup(&self, goal: &WaitGoal) -> f64 {
+        self.pipeline.startup.unwrap_or_else(|| goal.estimates.startup.map_or(60.0, |startup| startup.as_secs_f64()))
+    }
+
+    pub(super) fn late_share(&self, expect_the_worst: bool) -> f64 {
+        (self.late.0 + if expect_the_worst { PRIOR_LATE.0 } else { 0.0 }) / (self.late.1 + PRIOR_LATE.1)
+    }
+
+    pub fn parked(&self) -> u64 {
+        self.parked.count()
+    }
+
+    pub(super) fn is_stalled(&self, goal: &WaitGoal) -> bool {
+        self.stalled > (STALL_WORK_TIMES * self.work(goal)).max(goal.goal.as_secs_f64()).max(60.0)
+    }
+
+    /// Forgets the last tick, so that nothing is inferred across a gap.
+    pub fn skip(&mut self) {
+        self.last = None;
+    }
+
+    pub fn update(&mut self, setting: &Setting, depth: u64, seen: &Observation) -> Sample {
+        let goal = setting.goal;
+        let before = self.last.filter(|last| last.time <= seen.time);
+        let seconds = before.map_or(0.0, |before| seen.time.since(before.time).as_secs_f64());
+        let ages = self.waits(seen.peeked_ages.as_deref().unwrap_or_default(), before, seconds);
+        let now = self.sample(setting, depth, seen, &ages, before.map(|before| before.time));
+        match before {
+            Some(before) if seconds > 0.0 => {
+                let interval = Interval { before, now, ages: &ages, seconds };
+                self.learn_work(goal, &interval);
+                self.learn_load(goal, &interval);
+                self.count_late(goal, &interval);
+            }
+            None if self.watched == 0.0 => self.load = now.in_flight,
+            _ => {}
+        }
+        self.idle = if now.waiting + now.in_flight == 0.0 { self.idle + seconds } else { 0.0 };
+        self.last = Some(now);
+        now
+    }
+
+    /// The ages, less any delay that they all share. Messages that were not there at the last tick have waited no longer than that.
+    fn waits(&mut self, ages: &[u32], before: Option<Sample>, seconds: f64) -> Vec<u32> {
+        let youngest = ages.iter().copied().min().unwrap_or(0);
+        let unexplained =
+            Some(youngest).filter(|age| f64::from(*age) > seconds + 1.0).map_or(0, |age| age - (seconds / 2.0) as u32);
+        self.delay =
+            if before.is_some_and(|before| before.waiting == 0.0) { unexplained } else { self.delay.min(youngest) };
+        ages.iter().map(|age| age - self.delay).collect()
+    }
+
+    /// Splits the depth into messages that wait, are in flight, or are parked.
+    fn sample(
+        &mut self,
+        setting: &Setting,
+        depth: u64,
+        seen: &Observation,
+        ages: &[u32],
+        before: Option<Time>,
+    ) -> Sample {
+        let seconds = before.map_or(0.0, |before| seen.time.since(before).as_secs_f64());
+        let peek = seen.peek().unwrap_or(Peek { visible: 0, invisible: 0, full: true });
+        let holding = peek.invisible.saturating_sub(self.parked.count()).div_ceil(setting.concurrency.into());
+        let holding = u32::try_from(holding).unwrap_or(u32::MAX);
+        let evidence = match seen.ready {
+            Some(ready) => Evidence::Exactly(ready),
+            // While messages wait, every ready slot holds one.
+            None if peek.visible > 0 && !peek.full => Evidence::Exactly(holding),
+            None => Evidence::AtLeast(holding),
+        };
+        self.pipeline.update(seen, before, evidence, self.startup(setting.goal));
+
+        let slots = u64::from(self.pipeline.ready) * u64::from(setting.concurrency);
+        let beyond_slots = peek.invisible.saturating_sub(slots);
+        let parked = match peek.visible {
+            0 if setting.invisible_is_stale => peek.invisible,
+            0 => self.parked.count().clamp(beyond_slots, peek.invisible),
+            _ => beyond_slots,
+        };
+        // This policy keeps the peek full on purpose. Only lateness that no start-up explains says that they have come due.
+        let late = self.last.is_some_and(|last| last.oldest > setting.goal.goal.as_secs_f64());
+        if !late || (!self.pipeline.orders.is_empty() && !self.parked.is_halving(seen.time)) {
+            self.parked.trust();
+        }
+        let active = self.parked.without(depth, parked, peek.full, seen.time);
+        let in_flight = active.saturating_sub(peek.visible).min(slots);
+        let waiting = if peek.full { (active - in_flight).max(peek.visible) } else { peek.visible };
+        self.backlogged = if waiting == 0 { 0.0 } else { self.backlogged + seconds };
+
+        let (true_oldest, youngest) = (ages.iter().max().map_or(0.0, exact), ages.iter().min().map_or(0.0, exact));
+        let late_from = setting.goal.goal.as_secs_f64() - seconds / 2.0;
+        Sample {
+            time: seen.time,
+            // Until there are two ticks, go by the default timer.
+            spacing: Some(setting.usual_spacing.as_secs_f64()).filter(|spacing| *spacing > 0.0).unwrap_or(15.0),
+            waiting: waiting as f64,
+            in_flight: in_flight as f64,
+            slots: slots as f64,
+            oldest: true_oldest.min(self.backlogged),
+            true_oldest,
+            youngest,
+            overdue: if self.backlogged > late_from { older_than(ages, late_from) } else { 0.0 },
+        }
+    }
+
+    /// While messages wait, every slot is busy, and each start marks a finish.
+    fn learn_work(&mut self, goal: &WaitGoal, interval @ Interval { before, now, seconds, .. }: &Interval) {
+        let started = interval.started();
+        let finished = started - (now.slots - before.slots).max(0.0);
+        let overdue = self
+            .pipeline
+            .orders
+            .first()
+            .is_some_and(|(asked, _)| now.time.since(*asked).as_secs_f64() > self.startup(goal));
+        let head_moved = (now.true_oldest - before.true_oldest - seconds).abs() > 2.0 && now.slots <= before.slots;
+        if finished > 0.0 || started == before.waiting || head_moved {
+            self.stalled = 0.0;
+        } else if now.slots > 0.0 || overdue {
+            self.stalled += seconds;
+        }
+        // Ages that say nothing started, of a queue whose head has changed, are not waits.
+        if before.waiting == 0.0 || (head_moved && started == 0.0) || before.slots != now.slots || self.is_stalled(goal)
+        {
+            return;
+        }
+        let available = before.in_flight * seconds;
+        let peeked_span = before.true_oldest + now.true_oldest;
+        let (worked, finished) = if started < before.waiting {
+            (available, finished)
+        } else if now.waiting > 0.0 && before.waiting + now.waiting > 3.0 && peeked_span >= 2.0 {
+            // So did some that came and went unseen, at the rate at which the peeked ones came.
+            let rate = (before.waiting + now.waiting - 2.0) / peeked_span;
+            (available, finished + rate * (seconds - now.true_oldest).max(0.0))
+        } else {
+            // They all started, but we did not see when the last one did.
+            ((started * self.work(goal)).min(available * started / (started + 1.0)), finished)
+        };
+        self.unproven += worked;
+        if finished > 0.0 && available > 0.0 {
+            let kept = WORK_MEMORY / (WORK_MEMORY + finished);
+            self.worked = (self.worked.0 * kept + std::mem::take(&mut self.unproven), self.worked.1 * kept + finished);
+        }
+    }
+
+    /// Work that arrived is work that was done, plus the growth of the queue.
+    fn learn_load(&mut self, goal: &WaitGoal, Interval { before, now, seconds, .. }: &Interval) {
+        let work = self.work(goal);
+        let grown = now.waiting + now.in_flight - before.waiting - before.in_flight;
+        // Slots that have just come have done nothing yet, and stuck ones are doing nothing.
+        let busy = if now.slots > before.slots { before.in_flight } else { before.in_flight.midpoint(now.in_flight) };
+        let arrived = if self.is_stalled(goal) { 0.0 } else { busy } + grown * work / seconds;
+        self.watched += seconds;
+        let response = self.startup(goal) + work + now.spacing;
+        self.load += (1.0 - fade(*seconds, response)).max(seconds / self.watched.max(15.0)) * (arrived - self.load);
+        self.peak =
+            (self.peak * fade(*seconds, PEAK_MEMORY)).max(self.load / work).max(now.waiting / goal.goal.as_secs_f64());
+    }
+
+    fn count_late(&mut self, goal: &WaitGoal, interval @ Interval { before, now, ages, seconds }: &Interval) {
+        let (started, goal_seconds) = (interval.started(), goal.goal.as_secs_f64());
+        let seen_late = (before.overdue - older_than(ages, goal_seconds + seconds / 2.0)).min(started).max(0.0);
+        // Behind a full peek, go by the last message peeked, since a retried one can be far older.
+        let (longest, shortest) =
+            (before.youngest.min(before.oldest) + seconds / 2.0, (now.youngest - seconds / 2.0).max(0.0));
+        let share = if before.waiting > PEEK_SIZE as f64 {
+            (longest - goal_seconds) / (longest - shortest).max(1.0)
+        } else {
+            0.0
+        };
+        let late = seen_late + (started - seen_late) * share.clamp(0.0, 1.0);
+        let all = before.in_flight.midpoint(now.in_flight) * seconds / self.work(goal);
+        let kept = fade(*seconds, LATE_MEMORY);
+        self.late = (self.late.0 * kept + late, self.late.1 * kept + all);
+    }
+}
+
+impl Interval<'_> {
+    /// How many of the messages that waited at the earlier tick have started.
+    fn started(&self) -> f64 {
+        let Self { before, now, ages, seconds } = self;
+        let (old, peeked) = (older_than(ages, *seconds), PEEK_SIZE as f64);
+        // Behind a full peek, we take them to have arrived evenly since the last message peeked.
+        let behind = if old < peeked {
+            0.0
+        } else {
+            (before.waiting - peeked).max(0.0) * (now.youngest - seconds) / before.youngest.max(0.5)
+        };
+        before.waiting - (old + behind).min(before.waiting).min(now.waiting)
+    }
+}
+
+/// Ages come in whole seconds, rounded down.
+fn exact(age: &u32) -> f64 {
+    f64::from(*age) + 0.5
+}
+
+fn older_than(ages: &[u32], seconds: f64) -> f64 {
+    ages.iter().filter(|age| exact(age) > seconds).count() as f64
+}
+
+fn fade(seconds: f64, memory: f64) -> f64 {
+    (-seconds / memory).exp()
+}

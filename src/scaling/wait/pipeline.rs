@@ -1,0 +1,106 @@
+//! Replicas that were asked for and are not ready yet, and how long that takes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::scaling::{Observation, is_default};
+use crate::time::Time;
+
+/// Each start-up that is timed moves the estimate this share of the way to it.
+const LEARNING_RATE: f64 = 0.3;
+const MOST_ORDERS: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pipeline {
+    pub ready: u32,
+    /// When each batch was asked for, and how many of it are still to come. Oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub orders: Vec<(Time, u32)>,
+    /// In seconds, once one has been timed.
+    pub startup: Option<f64>,
+    /// The last tick showed for certain that the oldest order was not ready.
+    #[serde(skip_serializing_if = "is_default")]
+    watched: bool,
+}
+
+/// What a tick shows of the ready count.
+#[derive(Clone, Copy)]
+pub enum Evidence {
+    Exactly(u32),
+    AtLeast(u32),
+}
+
+impl Pipeline {
+    /// `before` is the previous tick, which asked for any replicas that are new. With none, those there are taken as ready.
+    pub fn update(&mut self, seen: &Observation, before: Option<Time>, evidence: Evidence, startup: f64) {
+        let now = seen.time;
+        let known = self.orders.iter().map(|(_, count)| *count).fold(self.ready, u32::saturating_add);
+        match (seen.replicas.checked_sub(known), before) {
+            (Some(0), _) => {}
+            (Some(_), None) => (self.ready, self.orders) = (seen.replicas, Vec::new()),
+            (Some(added), Some(asked)) => self.orders.push((asked, added)),
+            (None, _) => self.cancel(known - seen.replicas),
+        }
+        self.orders.iter_mut().for_each(|(asked, _)| *asked = (*asked).min(now));
+
+        let age = |asked: &Time| now.since(*asked).as_secs_f64();
+        let due = self.orders.iter().filter(|(asked, _)| age(asked) >= startup).map(|(_, count)| count).sum::<u32>();
+        let (ready, timed) = match evidence {
+            Evidence::Exactly(ready) => (ready, self.watched || seen.ready.is_some()),
+            Evidence::AtLeast(ready) if ready > self.ready + due => (ready, true),
+            Evidence::AtLeast(_) => (self.ready + due, false),
+        };
+        let ready = ready.min(seen.replicas);
+        if let Some(lost) = self.ready.checked_sub(ready).filter(|lost| *lost > 0) {
+            // They crashed, or were only assumed to be ready. Either way, they are due now.
+            self.orders.insert(0, (Time(now.0.saturating_sub((startup * 1000.0) as i64)), lost));
+        } else if let Some(took) =
+            self.deliver(ready - self.ready).map(|asked| age(&asked)).filter(|_| timed && before.is_some())
+        {
+            // One replica that hung for an hour must not pass for the usual.
+            self.startup = Some(
+                self.startup.map_or(took, |usual| usual + LEARNING_RATE * (took.min(3.0 * usual.max(15.0)) - usual)),
+            );
+        }
+        (self.ready, self.watched) = (ready, matches!(evidence, Evidence::Exactly(_)) && !self.orders.is_empty());
+        while self.orders.len() > MOST_ORDERS {
+            let (_, count) = self.orders.remove(1);
+            self.orders[1].1 += count;
+        }
+    }
+
+    /// Scale-in takes the newest first.
+    fn cancel(&mut self, mut count: u32) {
+        for (_, left) in self.orders.iter_mut().rev() {
+            let taken = count.min(*left);
+            (*left, count) = (*left - taken, count - taken);
+        }
+        self.orders.retain(|(_, left)| *left > 0);
+        self.ready -= count;
+    }
+
+    /// Returns when the first of them was asked for.
+    fn deliver(&mut self, mut count: u32) -> Option<Time> {
+        let first = self.orders.first().filter(|_| count > 0).map(|(asked, _)| *asked);
+        for (_, left) in &mut self.orders {
+            let taken = count.min(*left);
+            (*left, count) = (*left - taken, count - taken);
+        }
+        self.orders.retain(|(_, left)| *left > 0);
+        first
+    }
+
+    /// The oldest `replicas` of the pool and beyond, in batches: how many seconds until each is ready, and how many it holds.
+    pub fn arrivals(&self, replicas: u32, now: Time, startup: f64) -> impl Iterator<Item = (f64, f64)> {
+        let ordered = self
+            .orders
+            .iter()
+            .map(move |(asked, count)| ((startup - now.since(*asked).as_secs_f64()).max(0.0), *count));
+        let all = [(0.0, self.ready)].into_iter().chain(ordered).chain([(startup, u32::MAX)]);
+        all.scan(replicas, |left, (delay, count)| {
+            let taken = count.min(*left);
+            *left -= taken;
+            Some((delay, f64::from(taken)))
+        })
+    }
+}

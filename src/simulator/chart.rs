@@ -1,0 +1,89 @@
+//! Draws runs as an SVG: depth, replicas and wait over time.
+
+use std::time::Duration;
+
+use maud::html;
+
+use super::Run;
+use crate::plot::Frame;
+use crate::words::span;
+
+const WIDTH: f64 = 820.0;
+const PANEL: f64 = 120.0;
+/// Told apart with any kind of colour blindness.
+const COLOURS: [&str; 2] = ["#0072b2", "#e69f00"];
+const TITLES: [&str; 3] = ["Depth", "Replicas", "Age of the oldest waiting message, in seconds"];
+
+/// The highest depth, replica count and wait in each stretch of a run.
+pub struct Series {
+    stretch: f64,
+    points: Vec<[f64; 3]>,
+}
+
+impl Series {
+    pub fn new(stretch: f64) -> Self {
+        Self { stretch, points: Vec::new() }
+    }
+
+    pub fn add(&mut self, second: f64, values: [f64; 3]) {
+        let index = (second / self.stretch) as usize;
+        self.points.resize(self.points.len().max(index + 1), values);
+        self.points[index].iter_mut().zip(values).for_each(|(highest, value)| *highest = highest.max(value));
+    }
+}
+
+/// Draws the first run over the last.
+pub fn draw(runs: &[Run], goal: Option<f64>) -> String {
+    let shown: Vec<&Run> = runs.first().into_iter().chain(runs.last()).collect();
+    let length = shown.iter().map(|run| run.series.points.len() as f64 * run.series.stretch).fold(1.0, f64::max);
+    let frame = |panel: usize| {
+        let values = shown.iter().flat_map(|run| &run.series.points).map(|point| point[panel]);
+        Frame {
+            width: WIDTH,
+            height: PANEL,
+            x_max: length,
+            y_max: values.chain(goal.filter(|_| panel == 2)).fold(1.0, f64::max),
+        }
+    };
+    let line = |run: &Run, panel: usize| {
+        run.series
+            .points
+            .iter()
+            .enumerate()
+            .map(|(index, point)| (index as f64 * run.series.stretch, Some(point[panel])))
+            .collect::<Vec<_>>()
+    };
+    let svg = html! {
+        svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 560" font-family="sans-serif" font-size="13" role="img" {
+            title { "Simulated depth, replicas and wait" }
+            rect width="900" height="560" fill="#fff" {}
+            @for (index, (run, colour)) in shown.iter().zip(COLOURS).enumerate() {
+                rect x=(60 + index * 410) y="14" width="14" height="14" fill=(colour) {}
+                text x=(80 + index * 410) y="26" { (format!("{}: cost {:.2}, 95% wait {:.0}s", run.name, run.outcome.cost, run.outcome.wait_p95)) }
+            }
+            @for (panel, title) in TITLES.iter().enumerate() {
+                @let frame = frame(panel);
+                g transform=(format!("translate(60 {})", 70 + panel * 165)) {
+                    text y="-9" font-weight="bold" { (title) }
+                    text x="-6" y="10" text-anchor="end" { (format!("{:.0}", frame.y_max)) }
+                    text x="-6" y=(PANEL) text-anchor="end" { "0" }
+                    rect width=(WIDTH) height=(PANEL) fill="none" stroke="#ccc" {}
+                    @for (run, colour) in shown.iter().zip(COLOURS).rev() {
+                        path d=(frame.steps(line(run, panel))) fill="none" stroke=(colour) stroke-width="1.3" {}
+                    }
+                    @if let Some(goal) = goal.filter(|_| panel == 2) {
+                        path d=(frame.steps([(0.0, Some(goal))])) stroke="#000" stroke-dasharray="5 4" {}
+                        text x=(WIDTH) y="-9" text-anchor="end" { (format!("dashed: the goal, {goal:.0}s")) }
+                    }
+                }
+            }
+            @for quarter in 0..=4 {
+                @let share = f64::from(quarter) / 4.0;
+                text x=(60.0 + WIDTH * share) y="540" text-anchor=(if quarter == 4 { "end" } else { "middle" }) {
+                    (span(Duration::from_secs((length * share / 60.0).round() as u64 * 60)))
+                }
+            }
+        }
+    };
+    svg.into_string()
+}

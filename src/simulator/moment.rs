@@ -1,0 +1,83 @@
+//! The times in a trace: seconds, or timestamps as databases and spreadsheets write them.
+
+use jiff::civil::{Date, DateTime, Time as Clock};
+use jiff::tz::Offset;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    Number(f64),
+    /// Unix seconds. A timestamp with no zone is taken as UTC.
+    Stamp(f64),
+    /// `01/02/2026`, read day first and month first. Only the rest of the file can say which.
+    Either(Option<f64>, Option<f64>),
+}
+
+/// `None` if the text is no time at all, as in a header. `point_may_group` is for files from where 1.200 is a thousand.
+pub fn parse(text: &str, point_may_group: bool) -> Option<Result<Moment, &'static str>> {
+    let numeric = text.starts_with(|c: char| c.is_ascii_digit())
+        && text.bytes().all(|b| b.is_ascii_digit() || b".,eE+".contains(&b));
+    if let Some(number) = text.replace(',', ".").parse::<f64>().ok().filter(|number| numeric && number.is_finite()) {
+        let groups = |mark| {
+            text.split_once(mark).is_some_and(|(before, after)| after.len() == 3 && before.len() <= 3 && before != "0")
+        };
+        let ambiguous = groups(',') || (point_may_group && groups('.'));
+        return Some(if ambiguous {
+            Err("may be a fraction or a thousand; write it with no separator")
+        } else {
+            Ok(Moment::Number(number))
+        });
+    }
+    let seconds = |stamp: jiff::Timestamp| stamp.as_millisecond() as f64 / 1000.0;
+    if let Ok(stamp) = text.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)) {
+        return Some(Ok(Moment::Stamp(seconds(stamp))));
+    }
+    let text = text.to_uppercase();
+    let text = text.trim_end_matches("UTC").trim_end_matches('Z').trim();
+    let (date, clock) = text.split_once([' ', 'T']).unwrap_or((text, "0:00"));
+    let clock = clock.trim();
+    let forms = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+    let clock = forms.iter().find_map(|form| Clock::strptime(form, clock).ok())?;
+    let on = |year: i16, month: i16, day: i16| {
+        let date = Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok().filter(|_| year > 1900)?;
+        Offset::UTC.to_timestamp(DateTime::from_parts(date, clock)).ok().map(seconds)
+    };
+    let parts: Vec<i16> =
+        date.trim_end_matches(',').split(['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    let moment = match *parts.as_slice() {
+        [year, month, day] if year > 1900 => Moment::Stamp(on(year, month, day)?),
+        [day, month, year] if date.contains('.') => Moment::Stamp(on(year, month, day)?),
+        [first, second, year] => Some(Moment::Either(on(year, second, first), on(year, first, second)))
+            .filter(|both| *both != Moment::Either(None, None))?,
+        _ => return None,
+    };
+    Some(Ok(moment))
+}
+
+/// Every moment in seconds. The error has the index of the one at fault.
+pub fn resolve(moments: &[Moment]) -> Result<Vec<f64>, (usize, &'static str)> {
+    let is_number = |moment: &Moment| matches!(moment, Moment::Number(_));
+    if let Some(odd) = moments.iter().position(|moment| is_number(moment) != is_number(&moments[0])) {
+        return Err((odd, "mixes seconds with timestamps; use one kind"));
+    }
+    let read = |day_first: bool| -> Result<Vec<f64>, usize> {
+        let seconds = |moment: &Moment| match *moment {
+            Moment::Number(seconds) | Moment::Stamp(seconds) => Some(seconds),
+            Moment::Either(by_day, by_month) => {
+                if day_first {
+                    by_day
+                } else {
+                    by_month
+                }
+            }
+        };
+        moments.iter().enumerate().map(|(index, moment)| seconds(moment).ok_or(index)).collect()
+    };
+    let ambiguous = "may be day first or month first; write dates as 2026-02-01";
+    match (read(true), read(false)) {
+        (Ok(by_day), Ok(by_month)) => {
+            by_day.iter().zip(&by_month).position(|(a, b)| a != b).map_or(Ok(by_day), |index| Err((index, ambiguous)))
+        }
+        (Ok(seconds), Err(_)) | (Err(_), Ok(seconds)) => Ok(seconds),
+        (Err(one), Err(other)) => Err((one.max(other), ambiguous)),
+    }
+}
