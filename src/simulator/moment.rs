@@ -33,16 +33,22 @@ pub fn parse(text: &str, point_may_group: bool) -> Option<Result<Moment, &'stati
     }
     let text = text.to_uppercase();
     let text = text.trim_end_matches("UTC").trim_end_matches('Z').trim();
-    let (date, clock) = text.split_once([' ', 'T']).unwrap_or((text, "0:00"));
-    let clock = clock.trim();
+    let clock_starts = text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let (date, clock) = clock_starts.map_or((text, "0:00"), |at| text.split_at(at));
+    let date = date.trim_end_matches([' ', ',', 'T']);
     let forms = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
     let clock = forms.iter().find_map(|form| Clock::strptime(form, clock).ok())?;
     let on = |year: i16, month: i16, day: i16| {
         let date = Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok().filter(|_| year > 1900)?;
         Offset::UTC.to_timestamp(DateTime::from_parts(date, clock)).ok().map(seconds)
     };
-    let parts: Vec<i16> =
-        date.trim_end_matches(',').split(['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    let named = ["%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
+        .iter()
+        .find_map(|form| Date::strptime(form, date).ok());
+    if let Some(date) = named {
+        return Some(Ok(Moment::Stamp(on(date.year(), date.month().into(), date.day().into())?)));
+    }
+    let parts: Vec<i16> = date.split(['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
     let moment = match *parts.as_slice() {
         [year, month, day] if year > 1900 => Moment::Stamp(on(year, month, day)?),
         [day, month, year] if date.contains('.') => Moment::Stamp(on(year, month, day)?),

@@ -50,11 +50,10 @@ pub fn parse(text: &str) -> Result<Trace, String> {
             rows.first().map_or(1, |row| row.line)
         )
     })?;
-    let looks_like_data =
-        |row: &Row| filled(row) == filled(&rows[first]) && row.cells.iter().any(|cell| time_of(cell).is_some());
-    if let Some(broken) = rows[..first].last().filter(|row| looks_like_data(row)) {
-        return Err(format!("line {}: this is neither a header nor a time and a count", broken.line));
-    }
+    // A first row with one bad cell must get its error, not pass for a header.
+    let is_broken_data =
+        |row: &&Row| row.cells.len() >= filled(&rows[first]) && row.cells.iter().any(|cell| time_of(cell).is_some());
+    let first = first - rows[..first].iter().rev().take_while(is_broken_data).count();
     let header = rows.drain(..first).next_back();
     // Exports that were joined repeat their header, and reports end with a total.
     rows.retain(|row| {
@@ -68,17 +67,18 @@ pub fn parse(text: &str) -> Result<Trace, String> {
     };
     let moments = rows.iter().map(moment).collect::<Result<Vec<_>, _>>()?;
     let seconds = moment::resolve(&moments).map_err(|(index, why)| rows[index].error(time_column, why))?;
-    let unit = match moments[0] {
-        moment::Moment::Number(first) => unit(header.as_ref().map_or("", |header| header.cell(time_column)), first),
-        _ => 1.0,
+    let heading = header.as_ref().map_or("", |header| header.cell(time_column));
+    let unit = if let moment::Moment::Number(_) = moments[0] {
+        unit(heading, &seconds).map_err(|why| rows[0].error(time_column, why))?
+    } else {
+        1.0
     };
-    let count = |row: &Row| {
-        count_column.map_or(Ok(1), |column| whole(row.cell(column), 0, u32::MAX).map_err(|why| row.error(column, &why)))
-    };
+    let count_of =
+        |row: &Row| count_column.map_or(Ok(1), |column| count(row.cell(column)).map_err(|why| row.error(column, &why)));
     let mut points = rows
         .iter()
         .zip(seconds)
-        .map(|(row, time)| Ok((time * unit, count(row)?, row)))
+        .map(|(row, time)| Ok((time * unit, count_of(row)?, row)))
         .collect::<Result<Vec<_>, String>>()?;
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
 
@@ -115,12 +115,8 @@ fn delimiter(text: &str) -> u8 {
 
 fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, String> {
     let mut rows = Vec::new();
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .comment(Some(b'#'))
-        .from_reader(text.as_bytes());
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let (mut record, mut line, mut counted) = (csv::StringRecord::new(), 1, 0);
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         // The reader's own line numbers leave out the blank lines before a row.
@@ -138,7 +134,9 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, String> {
                 "line {line}: a trace has at most {MOST_ROWS} rows and {MOST_COLUMNS} columns; count the messages into longer buckets"
             ));
         }
-        if row.cells.iter().any(|cell| !cell.is_empty()) {
+        // A spreadsheet's `#VALUE!` is no comment.
+        let is_remark = row.cell(0) == "#" || ["# ", "```"].iter().any(|mark| row.cell(0).starts_with(mark));
+        if !is_remark && row.cells.iter().any(|cell| !cell.is_empty()) {
             rows.push(row);
         }
     }
@@ -167,7 +165,9 @@ fn columns(header: Option<&Row>, rows: &[Row]) -> Result<(usize, Option<usize>),
     let time = only(&stamped).or_else(|| only(&|column| says(column, &TIME_WORDS) && !says(column, &COUNT_WORDS)));
     let count = only(&|column| Some(column) != time && says(column, &COUNT_WORDS));
     match (used.as_slice(), time, count) {
-        ([_], Some(time), _) => Ok((time, None)),
+        ([_], Some(time), _) if !(0..MOST_COLUMNS).any(|column| column != time && says(column, &COUNT_WORDS)) => {
+            Ok((time, None))
+        }
         (_, Some(time), Some(count)) => Ok((time, Some(count))),
         (&[left, right], _, _) if time == Some(right) || count == Some(left) => Ok((right, Some(left))),
         (&[left, right], _, _) => Ok((left, Some(right))),
@@ -178,15 +178,30 @@ fn columns(header: Option<&Row>, rows: &[Row]) -> Result<(usize, Option<usize>),
     }
 }
 
+/// Spreadsheets also write `1 200` and `1.2E+03`.
+fn count(cell: &str) -> Result<u32, String> {
+    let cell: String = cell.split_whitespace().collect();
+    let spelled_out = cell
+        .contains(['e', 'E'])
+        .then(|| cell.replace(',', ".").parse::<f64>().ok())
+        .flatten()
+        .filter(|count| count.fract() == 0.0);
+    whole(&spelled_out.map_or(cell, |count| count.to_string()), 0, u32::MAX)
+}
+
 /// Seconds per unit of a column of plain numbers.
-fn unit(heading: &str, first: f64) -> f64 {
+fn unit(heading: &str, numbers: &[f64]) -> Result<f64, &'static str> {
     let heading = heading.to_lowercase();
     let has = |words: &[&str]| heading.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word));
+    let days_since_1900 = numbers.iter().all(|number| (36_000.0..60_000.0).contains(number));
     match () {
-        () if has(&["ms", "millis", "millisecond", "milliseconds"]) || first > 1e11 => 0.001,
-        () if has(&["min", "minute", "minutes"]) => 60.0,
-        () if has(&["hour", "hours"]) => 3600.0,
-        () => 1.0,
+        () if has(&["ms", "millis", "millisecond", "milliseconds"]) || numbers[0] > 1e11 => Ok(0.001),
+        () if has(&["min", "minute", "minutes"]) => Ok(60.0),
+        () if has(&["hour", "hours"]) => Ok(3600.0),
+        () if days_since_1900 && !has(&["second", "seconds"]) => {
+            Err("may be a spreadsheet's day number; format the column as a date, or head it `second`")
+        }
+        () => Ok(1.0),
     }
 }
 
@@ -205,6 +220,7 @@ mod tests {
             "sep=;\n\"Count\";\"Time\";\n\"1200\";\"13.02.2026 08:02\";\n0;13.02.2026 08:01;\n3;13.02.2026 08:00;",
             "id,timestamp [UTC],queue,message count\n1,2026-02-01T08:00:00Z,a,3\n2,2026-02-01T09:01:00+01:00,a,0\n3,2026-02-01 08:02:00,a,1200.0",
             "\"2/13/2026, 11:59:00.000 PM\",3\n\"2/14/2026, 12:00:00.000 AM\",0\n\"2/14/2026, 12:01:00.000 AM\",1200",
+            "13 Feb 2026 08:00\t3E+00\n13-Feb-2026 08:01\t0\nFebruary 13, 2026 8:02 AM\t1 200",
             "# a comment\n1800000000000   3\n1800000060000   0\n1800000120000 1200",
         ] {
             assert_eq!(parse(text).map(|trace| trace.buckets), Ok(expected.into()), "{text}");
@@ -233,7 +249,11 @@ mod tests {
             ("0;1\n1.200;1", "line 2: \"1.200\" may be a fraction or a thousand"),
             ("0,1\n60,\n120,1", "line 2: \"\" is not a whole number"),
             ("0,1\n60,-4", "line 2: \"-4\""),
-            ("0,x\n60,4\n120,4", "line 1: this is neither"),
+            ("0,x\n60,4\n120,4", "line 1: \"x\" is not a whole number"),
+            ("second,messages\n,3\n60,4\n120,4", "line 2: \"\" is not a time"),
+            ("second,messages\n#VALUE!,3\n60,4\n120,4", "line 2: \"#VALUE!\" is not a time"),
+            ("second,messages\n0,\n60,", "line 1: which column"),
+            ("time,n\n46066.5,1\n46066.6,1", "line 2: \"46066.5\" may be a spreadsheet's day number"),
             ("0,1\n0,2", "line 2: \"0\" is also the time of line 1"),
             ("0,1\n2026-02-01,2", "line 2: \"2026-02-01\" mixes"),
             ("a,b,c\n0,1,2", "line 1: which column"),
