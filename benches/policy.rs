@@ -1,6 +1,6 @@
 //! Scores the wait goal against tuned KEDA on a folder of traces, through the real `simulate` command.
 //!
-//! `cargo bench --bench policy -- FOLDER [--held-out] [--estimates] [--seed N]`
+//! `cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--seed N]`
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,14 +10,19 @@ use serde_json::Value;
 /// A name, then mean work, concurrency, start-up and goal.
 type Profile = (&'static str, [u32; 4]);
 
-const PROFILES: [Profile; 3] = [("A", [10, 1, 30, 60]), ("B", [10, 1, 180, 120]), ("C", [120, 4, 180, 300])];
-/// No constant was chosen by looking at these, or at the days and the seed that go with them.
-const HELD_OUT: [Profile; 3] = [("G", [6, 1, 20, 45]), ("H", [15, 2, 150, 120]), ("I", [90, 3, 120, 240])];
+/// A name, a seed and three profiles. Each set uses later days of the long traces than the one before.
+/// The policy's constants were chosen on the first three, so a change to it needs a new last one.
+const SETS: [(&str, &str, [Profile; 3]); 4] = [
+    ("main", "1", [("A", [10, 1, 30, 60]), ("B", [10, 1, 180, 120]), ("C", [120, 4, 180, 300])]),
+    ("second", "2", [("D", [5, 2, 45, 45]), ("E", [30, 2, 90, 180]), ("F", [60, 1, 300, 240])]),
+    ("third", "101", [("G", [6, 1, 20, 45]), ("H", [15, 2, 150, 120]), ("I", [90, 3, 120, 240])]),
+    ("held-out", "202", [("J", [20, 1, 40, 90]), ("K", [8, 2, 200, 130]), ("L", [150, 3, 150, 360])]),
+];
 
 struct Scenario<'a> {
     trace: &'a Path,
     profile: Profile,
-    held_out: bool,
+    set: usize,
     seed: &'a str,
 }
 
@@ -27,7 +32,7 @@ impl Scenario<'_> {
     }
 
     /// The long public traces are cut, to keep a run short.
-    fn days(&self) -> Option<u32> {
+    fn days(&self) -> Option<usize> {
         [("tweets", 7), ("aws-elb", 3)].iter().find(|(start, _)| self.name().starts_with(start)).map(|(_, days)| *days)
     }
 
@@ -41,12 +46,7 @@ impl Scenario<'_> {
             .args(["--json", "--seed", self.seed, "--work", &work.to_string(), "--startup", &startup.to_string()])
             .args((!tune).then_some("--no-tuning"));
         if let Some(days) = self.days() {
-            command.args([
-                "--length",
-                &format!("{days}d"),
-                "--skip",
-                &format!("{}d", if self.held_out { 2 * days } else { 0 }),
-            ]);
+            command.args(["--length", &format!("{days}d"), "--skip", &format!("{}d", self.set * days)]);
         }
         command.envs(
             [("SCALER_WAIT_GOAL", goal), ("SCALER_CONCURRENCY", concurrency), ("SCALER_MAX_REPLICAS", 300)]
@@ -82,27 +82,25 @@ fn main() {
     let has = |flag: &str| args.iter().any(|arg| arg == flag);
     let Some(folder) = args.first().and_then(|folder| std::fs::canonicalize(folder).ok()) else {
         return eprintln!(
-            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--held-out] [--estimates] [--seed N]"
+            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--seed N]"
         );
     };
     let files = std::fs::read_dir(folder).expect("a folder").flatten().map(|file| file.path());
     let mut traces: Vec<PathBuf> =
         files.filter(|path| path.extension().is_some_and(|extension| extension == "csv")).collect();
     traces.sort();
-    let held_out = has("--held-out");
-    let seed = args
+    let value = |flag: &str| args.iter().skip_while(|arg| *arg != flag).nth(1).map(String::as_str);
+    let set = SETS
         .iter()
-        .skip_while(|arg| *arg != "--seed")
-        .nth(1)
-        .map_or(if held_out { "101" } else { "1" }, String::as_str);
+        .position(|(name, ..)| *name == value("--set").unwrap_or("main"))
+        .expect("main, second, third or held-out");
+    let (seed, profiles) = (value("--seed").unwrap_or(SETS[set].1), SETS[set].2);
 
     println!("| Trace | Profile | Default KEDA | Tuned KEDA | Wait goal | Score |\n|---|---|---|---|---|---|");
     let (mut scores, mut default_scores, mut met, mut interruptions, mut drifts) =
         (Vec::new(), Vec::new(), 0, [0.0; 2], Vec::new());
-    for (trace, profile) in
-        traces.iter().flat_map(|trace| (if held_out { HELD_OUT } else { PROFILES }).map(|profile| (trace, profile)))
-    {
-        let scenario = Scenario { trace, profile, held_out, seed };
+    for (trace, profile) in traces.iter().flat_map(|trace| profiles.map(|profile| (trace, profile))) {
+        let scenario = Scenario { trace, profile, set, seed };
         let result = scenario.simulate(Some((1.0, 1.0)), true);
         let [ours, default, tuned] = [0, 1, 2].map(|index| &result["runs"][index]);
         let (score, meets) = (scenario.score(ours, tuned), number(ours, "wait_p95") <= f64::from(profile.1[3]));

@@ -162,4 +162,10 @@ if [[ -z $zip ]]; then
   zip=$infra/../target/queue-scaler.zip
 fi
 upload
-wait_for_tick || fail "no sound tick within $wait seconds. The app's Application Insights has the host's log"
+ticked=true
+wait_for_tick || ticked=false
+if [[ -n $key ]]; then
+  echo "Checks from inside the app, as its own identity:"
+  get doctor text/plain || echo "(the app did not answer)"
+fi
+$ticked || fail "no sound tick within $wait seconds. The app's Application Insights has the host's log"

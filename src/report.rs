@@ -26,6 +26,15 @@ pub struct Identity {
     pub tenant_id: Option<String>,
 }
 
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [client, principal, tenant] =
+            [&self.client_id, &self.principal_id, &self.tenant_id].map(|id| id.as_deref().unwrap_or("unknown"));
+        write!(f, "client ID {client}, principal ID {principal}, tenant {tenant}, from the {} source", self.source)?;
+        self.api_version.iter().try_for_each(|version| write!(f, " with API version {version}"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScalerReport {
     pub name: String,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::History;
 use crate::report::Report;
 use crate::scaling::{Memory, Reason, is_default};
 use crate::time::Time;
@@ -65,6 +66,7 @@ pub struct Entry {
     pub paced: Vec<Change>,
     #[serde(skip_serializing_if = "is_default")]
     pub starts: Starts,
+    pub history: History,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +97,8 @@ pub struct Start {
 #[serde(default)]
 pub struct Known {
     pub tried: Option<Time>,
+    /// Requests that it took, which is the best guess for the next.
+    pub calls: u32,
     pub ready: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub lowest: u32,

@@ -8,6 +8,11 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// An unknown number is `?`, never `0`.
+pub fn figure(number: Option<impl ToString>) -> String {
+    number.map_or_else(|| "?".into(), |number| number.to_string())
+}
+
 /// `45s`, `4m30s`, `1h`: the form that settings accept. Rounds up, so that a wait never reads as `0s`.
 pub fn span(duration: Duration) -> String {
     let seconds = duration.as_millis().div_ceil(1000);

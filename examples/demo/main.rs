@@ -1,6 +1,7 @@
 //! Runs the real handler against Azurite and a stand-in scale set, and shows a burst of work being absorbed.
 //!
-//! `cargo run --release --example demo`. Everything stays on this machine.
+//! `cargo run --release --example demo`. Add `-- --keep-running` to look at the status page at leisure.
+//! Everything stays on this machine.
 
 mod workers;
 
@@ -23,6 +24,11 @@ const TICK: Duration = Duration::from_secs(3);
 const GIVE_UP: Duration = Duration::from_secs(180);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let keep_running = match std::env::args().nth(1).as_deref() {
+        None => false,
+        Some("--keep-running") => true,
+        Some(_) => return Err("the only option is --keep-running, which sends burst after burst until Ctrl-C".into()),
+    };
     let binary = build_handler()?;
     let pool = Arc::new(Pool::default());
     let interrupted = pool.clone();
@@ -48,6 +54,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!(
         "The handler and the queue (Azurite) are real. The host, the token endpoint and the scale set are stand-ins."
     );
+    println!("The status page is at {}/api/status", host.origin);
     println!("A worker takes {:?} to start and {:?} per message.\n", workers::START_UP, workers::WORK);
 
     std::thread::scope(|scope| {
@@ -55,7 +62,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let (pool, azurite) = (&pool, &azurite);
             scope.spawn(move || pool.machine(number, azurite, QUEUE));
         }
-        let shown = scope.spawn(|| show(&host, &azurite, &pool, || server.cloud().arm.get(&set).count)).join();
+        let bursts = || loop {
+            show(&host, &azurite, &pool, || server.cloud().arm.get(&set).count)?;
+            server.cloud().calls.clear();
+            if !keep_running || pool.stopping.load(Relaxed) {
+                return Ok(());
+            }
+        };
+        let shown = scope.spawn(bursts).join();
         pool.stopping.store(true, Relaxed);
         shown.unwrap_or(Err("the demo broke"))
     })?;
@@ -106,7 +120,7 @@ fn show(host: &Host, azurite: &Azurite, pool: &Pool, capacity: impl Fn() -> u32)
         } else if peak > 0 && replicas == 0 {
             println!(
                 "\nThe pool went 0, {peak}, 0, and its workers finished {} of {BURST} messages.",
-                pool.finished.load(Relaxed)
+                pool.finished.swap(0, Relaxed)
             );
             break;
         } else if started.elapsed() > GIVE_UP {

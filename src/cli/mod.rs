@@ -1,5 +1,6 @@
 //! The command line: arguments here, and one file per command.
 
+mod doctor;
 mod elf;
 mod init;
 mod output;
@@ -21,7 +22,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::settings::{Vars, file};
 use crate::tick::App;
 use crate::words::one_line;
-use output::{Exit, print, print_json, replace_file};
+use output::{Exit, colour, print, print_json, replace_file};
 
 /// Scales workers on an Azure Storage Queue. With no command, runs as the Azure Functions custom handler.
 #[derive(Parser)]
@@ -53,6 +54,11 @@ enum Command {
     /// Show the last stored report
     #[command(after_help = "Example:\n  queue-scaler status --json")]
     Status(Reporting),
+    /// Check the settings, identity, queues, state and targets, and say how to fix what is wrong
+    #[command(
+        after_help = "Example:\n  queue-scaler doctor --settings azure.json\n\nIt changes nothing. It exits 1 if a check fails, and 0 on warnings and unknowns."
+    )]
+    Doctor(doctor::Options),
     /// Write the deployment zip
     #[command(
         after_help = "Example:\n  queue-scaler package --binary target/x86_64-unknown-linux-musl/release/queue-scaler --out app.zip"
@@ -100,6 +106,7 @@ async fn run(cli: Cli) -> Result<(), Exit> {
         Command::Package(options) => package::run(&options),
         Command::Simulate(options) => simulate::run(vars(settings)?, &options),
         Command::Replay(options) => replay::run(&vars(settings)?, &options),
+        Command::Doctor(options) => doctor::run(app(), &options).await,
         Command::Tick(options) => tick::run(&app()?, &options).await,
         Command::Status(options) => status::run(&app()?, &options).await,
     }

@@ -1,7 +1,7 @@
 //! How commands end, print and write files.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use crate::tick::Outcome;
@@ -33,6 +33,10 @@ impl Exit {
 /// Unlike `println!`, does not panic when the reader has gone, as with `| head`.
 pub fn print(text: &str) {
     _ = writeln!(io::stdout(), "{text}");
+}
+
+pub fn colour() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 pub fn print_json(value: &impl serde::Serialize) {

@@ -1,17 +1,19 @@
 //! `status`: the last stored report.
 
-use super::{Exit, Reporting, print, print_json, table};
+use super::{Exit, Reporting, colour, print, print_json, table};
+use crate::status::Status;
 use crate::tick::{App, Outcome};
 
 pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
-    let (outcome, report) = match app.stored().await {
-        Ok((state, _)) => (Outcome::Fine, state.report),
-        Err(failed) => failed,
-    };
+    let (outcome, status) = Status::read(app).await;
     if options.json {
-        print_json(&report);
+        print_json(&status);
     } else if outcome == Outcome::Fine {
-        print(&if report.time.is_some() { table::render(&report) } else { "No tick has run yet.".into() });
+        print(&if status.report.time.is_some() {
+            table::render(&status.report, status.stale_warning(), colour())
+        } else {
+            "No tick has run yet.".into()
+        });
     }
-    Exit::unless_fine(outcome, report.failure())
+    Exit::unless_fine(outcome, status.report.failure())
 }

@@ -1,16 +1,23 @@
 //! A report as a table for the terminal.
 
-use crate::report::Report;
-use crate::words::one_line;
+use anstyle::{AnsiColor, Style};
 
-pub fn render(report: &Report) -> String {
-    let number = |value: Option<u64>| value.map_or_else(|| "?".into(), |value| value.to_string());
+use crate::report::Report;
+use crate::words::{figure, one_line};
+
+pub fn render(report: &Report, stale_warning: Option<String>, colour: bool) -> String {
+    let note = |indent: &str, word: &str, hue: AnsiColor, text: &str| {
+        let style = if colour { hue.on_default().bold() } else { Style::new() };
+        format!("{indent}{style}{word}:{style:#} {}", one_line(text, 4000))
+    };
+    let mut scalers: Vec<_> = report.scalers.iter().collect();
+    scalers.sort_by_key(|row| row.error.is_none());
     let mut rows = vec![["SCALER", "DEPTH", "CURRENT", "READY", "DESIRED", "ACTION", "REASON"].map(String::from)];
-    rows.extend(report.scalers.iter().map(|row| {
-        let [current, ready, desired] = [row.current, row.ready, row.desired].map(|count| number(count.map(u64::from)));
+    rows.extend(scalers.iter().map(|row| {
+        let [current, ready, desired] = [row.current, row.ready, row.desired].map(figure);
         [
             one_line(&row.name, 64),
-            number(row.depth),
+            figure(row.depth),
             current,
             ready,
             desired,
@@ -20,17 +27,23 @@ pub fn render(report: &Report) -> String {
     }));
     let rows = align(&rows);
 
-    let mut lines = Vec::new();
-    lines.extend(report.time.map(|time| format!("Tick at {time}")));
-    if !report.scalers.is_empty() {
-        lines.push(format!("{}WHY", rows[0]));
-    }
-    for (cells, row) in rows[1..].iter().zip(&report.scalers) {
+    let mut lines: Vec<String> =
+        stale_warning.iter().map(|warning| note("", "STALE", AnsiColor::Red, warning)).collect();
+    let who = report
+        .identity
+        .as_ref()
+        .filter(|who| who.client_id.is_some())
+        .map(|who| format!(", as {who}"))
+        .unwrap_or_default();
+    lines.extend(report.time.map(|time| one_line(&format!("Tick at {time}{who}"), 1000)));
+    lines.extend(report.error.iter().map(|error| note("", "error", AnsiColor::Red, error)));
+    lines.push(format!("{}WHY", rows[0]));
+    for (cells, row) in rows[1..].iter().zip(scalers) {
         lines.push(format!("{cells}{}", one_line(&row.message, 2000)));
-        lines.extend(row.error.iter().map(|error| format!("  error: {}", one_line(error, 4000))));
-        lines.extend(row.warnings.iter().map(|warning| format!("  warning: {}", one_line(warning, 2000))));
+        lines.extend(row.error.iter().map(|error| note("  ", "error", AnsiColor::Red, error)));
+        lines.extend(row.warnings.iter().map(|warning| note("  ", "warning", AnsiColor::Yellow, warning)));
     }
-    lines.extend(report.warnings.iter().map(|warning| format!("warning: {}", one_line(warning, 2000))));
+    lines.extend(report.warnings.iter().map(|warning| note("", "warning", AnsiColor::Yellow, warning)));
     lines.join("\n")
 }
 

@@ -1,6 +1,6 @@
 //! `tick`: one tick from the shell.
 
-use super::{Exit, Reporting, print, print_json, table};
+use super::{Exit, Reporting, colour, print, print_json, table};
 use crate::logging::{self, Sink};
 use crate::tick::{App, Trigger};
 
@@ -13,7 +13,7 @@ pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
     if options.json {
         print_json(&report);
     } else if !report.scalers.is_empty() {
-        print(&table::render(&report));
+        print(&table::render(&report, None, colour()));
     }
     Exit::unless_fine(outcome, report.failure())
 }

@@ -34,6 +34,8 @@ pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
             )
             .service(function("tick", web::post().to(timer::tick)))
             .service(function("api/status", web::get().to(status::status)))
+            .service(function("api/metrics", web::get().to(status::metrics)))
+            .service(function("api/doctor", web::get().to(status::doctor)))
             .service(function("api/wake", web::post().to(wake::wake)))
             .default_service(web::to(async || refuse(StatusCode::NOT_FOUND, "no such route; try GET /api/status")))
     })

@@ -126,7 +126,7 @@ impl Memory {
     }
 
     /// The lower median, so that one outage does not pass for the schedule.
-    pub(super) fn usual_spacing(&self) -> Duration {
+    pub fn usual_spacing(&self) -> Duration {
         let mut sorted = self.spacings.clone();
         sorted.sort_unstable();
         let median = sorted.get(sorted.len().saturating_sub(1) / 2);

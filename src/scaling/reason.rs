@@ -91,3 +91,19 @@ impl<'de> serde::Deserialize<'de> for Reason {
         Ok(Self::ALL.iter().copied().find(|reason| reason.code() == code).unwrap_or(Self::Steady))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_troubleshooting_page_explains_exactly_the_codes_that_exist() {
+        let rows = include_str!("../../docs/troubleshooting.md")
+            .lines()
+            .filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+        let mut documented: Vec<&str> =
+            rows.filter(|(_, advice)| advice.split(" | ").all(|cell| cell.len() > 5)).map(|(code, _)| code).collect();
+        let mut codes: Vec<&str> = super::Reason::ALL.iter().map(|reason| reason.code()).collect();
+        documented.sort_unstable();
+        codes.sort_unstable();
+        assert_eq!(documented, codes);
+    }
+}

@@ -1,5 +1,6 @@
 //! The settings that hold for the whole app.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use url::Url;
 use super::connection::{self, Connections, Service};
 use super::fields::Fields;
 use super::identity::{self, Choice};
-use super::values;
+use super::{Vars, values};
 use crate::azure::cloud::{CLOUDS, Cloud};
 use crate::azure::identity::{Selector, Source};
 use crate::azure::storage::Account;
-use crate::words::span;
+use crate::words::{shell_word, span};
 
 /// Longer reads would not fit a tick into the host's two-minute `functionTimeout`.
 pub const LONGEST_READ: Duration = Duration::from_secs(15);
@@ -43,6 +44,29 @@ pub struct AppWide {
 pub struct Basis {
     pub cloud: &'static Cloud,
     pub identity: Selector,
+    pub site: Site,
+}
+
+/// Where the scaler runs, for advice that names it.
+pub struct Site {
+    /// The arguments that name the function app to `az`, in Azure.
+    pub app: Option<String>,
+    /// The folder that holds `host.json`.
+    pub root: PathBuf,
+}
+
+impl Site {
+    fn of(vars: &Vars) -> Self {
+        let word = |name| vars.get(name).ok().flatten().map(shell_word);
+        let group = word("WEBSITE_RESOURCE_GROUP").unwrap_or_else(|| "GROUP".into());
+        let root = vars.get("FUNCTIONS_APP_ROOT_PATH").ok().flatten().unwrap_or(".").into();
+        Self { app: word("WEBSITE_SITE_NAME").map(|name| format!("--resource-group {group} --name {name}")), root }
+    }
+
+    /// An `az functionapp` command for this app.
+    pub fn command(&self, command: &str) -> String {
+        format!("az functionapp {command} {}", self.app.as_deref().unwrap_or("--resource-group GROUP --name APP"))
+    }
 }
 
 pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<AppWide>) {
@@ -51,14 +75,15 @@ pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<A
     let cloud = fields.optional("CLOUD", &raw.cloud, cloud).unwrap_or(&CLOUDS[0]);
     let identity = fields.named("AZURE_CLIENT_ID", values::id).map_or(Selector::SystemAssigned, Selector::ClientId);
     let choice = fields.optional("IDENTITY", &raw.identity, identity::choice).unwrap_or(Choice::Auto);
-    let source = identity::source(fields, choice, cloud);
+    let site = Site::of(fields.vars);
+    let source = identity::source(fields, choice, cloud, &site);
     let arm =
         fields.optional("ARM_ENDPOINT", &raw.arm_endpoint, values::trusted_url).or_else(|| cloud.arm.parse().ok());
 
     let connection = fields.optional("STATE_CONNECTION", &raw.state_connection, connection::name);
     let connections = Connections { vars: fields.vars, cloud, identity: &identity };
     let state_account = connections.require(connection.as_deref().unwrap_or(connection::DEFAULT), Service::Blob);
-    let state_account = fields.check(state_account.map_err(|why| format!("the state store: {why}")));
+    let state_account = fields.check(state_account);
     let state_name = fields.optional("STATE_NAME", &raw.state_name, state_name);
     let state_name =
         state_name.or_else(|| fields.named("WEBSITE_SITE_NAME", self::state_name)).unwrap_or_else(|| "local".into());
@@ -89,7 +114,7 @@ pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<A
                 request_timeout: timeout.min(LONGEST_READ),
             }
         });
-    (Basis { cloud, identity }, app)
+    (Basis { cloud, identity, site }, app)
 }
 
 fn cloud(text: &str) -> Result<&'static Cloud, String> {

@@ -3,7 +3,7 @@
 use azure_core::credentials::Secret;
 
 use super::fields::Fields;
-use super::values;
+use super::{Site, values};
 use crate::azure::cloud::Cloud;
 use crate::azure::identity::{Entra, Legacy, Proof, Source};
 
@@ -32,7 +32,7 @@ pub fn choice(text: &str) -> Result<Choice, String> {
 const PAIRS: [[&str; 2]; 2] = [["IDENTITY_ENDPOINT", "IDENTITY_HEADER"], ["MSI_ENDPOINT", "MSI_SECRET"]];
 
 /// `None` if a setting is wrong; the error is then in `fields`.
-pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud) -> Option<Source> {
+pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud, site: &Site) -> Option<Source> {
     let vars = fields.vars;
     let on_app_service = PAIRS.iter().any(|pair| pair.iter().all(|name| vars.has(name)));
     let in_azure = vars.in_environment("WEBSITE_SITE_NAME") || PAIRS.iter().flatten().any(|name| vars.has(name));
@@ -45,7 +45,7 @@ pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud) -> Option<Sour
     };
     match choice {
         Choice::AppService if on_app_service => app_service(fields),
-        Choice::AppService => Some(Source::Absent(no_identity(fields))),
+        Choice::AppService => Some(Source::Absent(no_identity(fields, site))),
         Choice::Workload => {
             entra(fields, cloud, "AZURE_FEDERATED_TOKEN_FILE", |path| Proof::FederatedTokenFile(path.into()))
         }
@@ -91,16 +91,13 @@ fn entra(fields: &mut Fields, cloud: &Cloud, proof_name: &str, proof: fn(&str) -
     }))
 }
 
-fn no_identity(fields: &Fields) -> String {
+fn no_identity(fields: &Fields, site: &Site) -> String {
     let vars = fields.vars;
     let mut halves = PAIRS.iter().flat_map(|[a, b]| [(a, b), (b, a)]);
     let half = halves.find(|(set, unset)| vars.has(set) && !vars.has(unset));
     let detail = half.map(|(set, unset)| format!(" ({set} is set, but {unset} is not)")).unwrap_or_default();
-    let or = |name, placeholder| vars.get(name).ok().flatten().map_or(placeholder, crate::words::shell_word);
     format!(
-        "no managed identity is assigned to this app{detail}. Assign one, which restarts the app: \
-         az functionapp identity assign --resource-group {} --name {}",
-        or("WEBSITE_RESOURCE_GROUP", "GROUP".to_owned()),
-        or("WEBSITE_SITE_NAME", "APP".to_owned()),
+        "no managed identity is assigned to this app{detail}. Assign one, which restarts the app: {}",
+        site.command("identity assign")
     )
 }

@@ -20,7 +20,7 @@ mod vars;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use app::{AppWide, Basis, LONGEST_READ};
+pub use app::{AppWide, Basis, LONGEST_READ, Site};
 pub use queues::QueueRef;
 pub use scaler::Scaler;
 #[cfg(test)]

@@ -6,9 +6,10 @@ use tokio::time::Instant;
 
 use super::budget::{self, Budgets};
 use super::turn::Turn;
-use super::{Stopwatch, lane, runs, setback};
+use super::{Stopwatch, runs, setback};
 use crate::azure::target::{Session, Written};
 use crate::azure::{Azure, Failure, Fault};
+use crate::lane;
 use crate::report::Action;
 use crate::scaling::Reason;
 use crate::state::{Budget, Change, Entry, Operation};

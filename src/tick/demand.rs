@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::{LONGEST_READ, lane};
+use super::LONGEST_READ;
 use crate::azure::storage::Queues;
 use crate::azure::{Failure, Fault, within};
+use crate::lane;
 use crate::scaling::{PEEK_SIZE, Peek};
 use crate::settings::{QueueRef, Scaler};
 use crate::state::Entry;

@@ -6,7 +6,6 @@ mod act;
 mod budget;
 mod demand;
 mod journal;
-mod lane;
 mod plan;
 mod runs;
 mod setback;
@@ -22,12 +21,13 @@ use tokio::time::Instant;
 
 use crate::azure::Azure;
 use crate::azure::http::{Http, Transport};
+use crate::azure::identity::{Holder, Selector};
 use crate::azure::network::Network;
 use crate::azure::storage::{Blob, Queues};
 use crate::report::{Identity, Report, ScalerReport};
 use crate::scaling::Reason;
 use crate::settings::{LONGEST_READ, Settings, Vars};
-use crate::state::{State, Wait};
+use crate::state::Wait;
 use crate::time::Time;
 use act::Slot;
 use store::{Commit, Held};
@@ -72,6 +72,21 @@ pub(crate) struct Clients {
     pub queues: Vec<Queues>,
     read_timeout: Duration,
     log_every_decision: bool,
+}
+
+impl Clients {
+    pub async fn identity(&self, selector: &Selector) -> Identity {
+        let (source, holder) =
+            (self.azure.tokens.source(), self.azure.tokens.holder(selector).await.unwrap_or_default());
+        let Holder { client_id, principal_id, tenant_id } = holder;
+        Identity {
+            source: source.name().into(),
+            api_version: source.api_version().map(String::from),
+            client_id,
+            principal_id,
+            tenant_id,
+        }
+    }
 }
 
 /// The store's time at the load, carried forward on the monotonic clock.
@@ -163,10 +178,14 @@ impl App {
         for (turn, entry) in turns.iter_mut().zip(&mut state.scalers) {
             plan::plan(turn, entry, budget::of(&mut state.budgets, turn.scaler), now);
             loaded.down.iter().for_each(|error| plan::degrade(turn, entry, error));
-            acts |= act::intend(turn, entry, now);
+            if act::intend(turn, entry, now) {
+                acts = true;
+            } else {
+                entry.history.record(&turn.report, now, scalers.len());
+            }
         }
         let warnings = self.settings.warnings.iter().cloned().chain(loaded.warning).collect();
-        let identity = self.identity(clients).await;
+        let identity = Some(clients.identity(&self.settings.basis.identity).await);
         let report =
             Report { time: Some(now.second()), identity, error: loaded.down, warnings, scalers: self.rows(&turns) };
         let previous = std::mem::replace(&mut state.report, report);
@@ -194,7 +213,11 @@ impl App {
 
         if acts {
             let state = &mut held.state;
+            let acting: Vec<usize> = (0..turns.len()).filter(|index| turns[*index].intended).collect();
             act::act(azure, &mut turns, &mut state.scalers, &mut state.budgets, slot, &watch).await;
+            acting
+                .into_iter()
+                .for_each(|index| state.scalers[index].history.record(&turns[index].report, now, scalers.len()));
             state.claim = None;
             state.report.scalers = self.rows(&turns);
         }
@@ -207,32 +230,6 @@ impl App {
         }
         journal::write(&report, &previous, &turns, clients.log_every_decision);
         Some(report)
-    }
-
-    /// The last stored report. It is read from the store, because HTTP functions run on other instances than the timer.
-    pub(crate) async fn stored(&self) -> Result<(State, Time), (Outcome, Report)> {
-        let Some(clients) = &self.clients else { return Err((Outcome::BadSettings, self.refusal())) };
-        let failed = |error: String| (Outcome::Failed, Report { error: Some(error), ..Report::default() });
-        clients.azure.tokens.next_round();
-        let download = clients.blob.get().await.map_err(|failure| failed(failure.message))?;
-        let state = download.content.map(|(_, bytes)| State::decode(&bytes)).transpose();
-        let mut state =
-            state.map_err(|why| failed(format!("the state blob {} {why}", clients.blob.url())))?.unwrap_or_default();
-        // Settings that stop every tick never reach the store.
-        state.report.error = self.refusal().error.or(state.report.error);
-        Ok((state, download.date.unwrap_or_else(&self.clock)))
-    }
-
-    async fn identity(&self, clients: &Clients) -> Option<Identity> {
-        let tokens = &clients.azure.tokens;
-        let holder = tokens.holder(&self.settings.basis.identity).await.unwrap_or_default();
-        Some(Identity {
-            source: tokens.source().name().into(),
-            api_version: tokens.source().api_version().map(String::from),
-            client_id: holder.client_id,
-            principal_id: holder.principal_id,
-            tenant_id: holder.tenant_id,
-        })
     }
 
     fn rows(&self, turns: &[Turn]) -> Vec<ScalerReport> {
@@ -250,7 +247,8 @@ impl App {
         })
     }
 
-    fn refusal(&self) -> Report {
+    /// The report of a tick that its settings stop.
+    pub(crate) fn refusal(&self) -> Report {
         let error = (!self.settings.errors.is_empty()).then(|| self.settings.errors.join("; "));
         Report {
             time: Some((self.clock)().second()),

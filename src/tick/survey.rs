@@ -7,10 +7,11 @@ use tokio::time::Instant;
 
 use super::budget::{self, Budgets, READS};
 use super::turn::Turn;
-use super::{LONGEST_READ, Stopwatch, lane, runs, setback};
+use super::{LONGEST_READ, Stopwatch, runs, setback};
 use crate::azure::operation::Progress;
 use crate::azure::target::{Provisioning, Reading, Refusal, Session, Target};
 use crate::azure::{Azure, Failure, Fault};
+use crate::lane;
 use crate::scaling::{Reason, decide};
 use crate::state::{Blocks, Budget, Entry, Known};
 use crate::time::Time;
@@ -74,20 +75,23 @@ fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, 
             Some(_)
                 if turn.was_passed_over()
                     || entry.backoff.as_ref().is_some_and(|backoff| backoff.blocks == Blocks::Calls) => {}
-            Some(target) => {
-                wanted.push((need(turn, entry, now), entry.known.tried.filter(|tried| *tried <= now), index, target))
-            }
+            Some(target) => wanted.push((
+                need(turn, entry, now),
+                entry.known.tried.filter(|tried| *tried <= now),
+                index,
+                target,
+                read_cost(target, entry),
+            )),
         }
     }
-    wanted.sort_by_key(|(need, tried, index, _)| (*need, *tried, *index));
+    wanted.sort_by_key(|(need, tried, index, ..)| (*need, *tried, *index));
 
     let open = budgets.iter().filter(|(_, budget)| budget.backoff.is_none());
     let mut left: HashMap<&String, (f64, f64)> =
         open.map(|(name, budget)| (name, (budget.reads, budget.writes))).collect();
-    wanted.retain(|(need, _, _, target)| {
+    wanted.retain(|&(need, _, _, target, read_cost)| {
         let Some((reads, writes)) = left.get_mut(&target.id.subscription) else { return false };
-        let (read_cost, write_cost) =
-            (f64::from(target.profile().read_cost), if *need == Need::Change { 1.0 } else { 0.0 });
+        let write_cost = if need == Need::Change { 1.0 } else { 0.0 };
         // A read for a change that cannot be written would be wasted.
         let affordable = *reads - read_cost >= need.reserve() && (write_cost == 0.0 || *writes >= write_cost);
         if affordable {
@@ -95,7 +99,13 @@ fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, 
         }
         affordable
     });
-    wanted.into_iter().map(|(_, _, index, target)| (index, target)).collect()
+    wanted.into_iter().map(|(_, _, index, target, _)| (index, target)).collect()
+}
+
+/// A long list may cost more than the whole budget, and must still be read now and then.
+fn read_cost(target: &Target, entry: &Entry) -> f64 {
+    let polls = entry.operation.as_ref().is_some_and(|operation| operation.poll_url.is_some());
+    f64::from(target.profile().read_cost.max(entry.known.calls)).min(READS / 4.0) + f64::from(polls)
 }
 
 fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
@@ -146,6 +156,7 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
         }
     };
     runs::reconcile(&mut entry.starts, &mut reading, now);
+    let calls = outcome.calls.saturating_sub(outcome.progress.is_some().into());
     let running = matches!(outcome.progress, Some(Progress::Running));
     let busy = running || reading.provisioning == Provisioning::Busy;
     let ended = matches!(outcome.progress, Some(Progress::Over | Progress::Failed(_)));
@@ -162,26 +173,14 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
     }
     entry.busy_since = busy.then(|| entry.busy_since.filter(|_| !ended).map_or(now, |since| since.min(now)));
 
-    if reading.provisioning == Provisioning::Failed {
-        reading.warnings.push(
-            "the target's provisioning state is Failed; scaling goes on, and its Activity log has the cause".into(),
-        );
-    }
-    let max = turn.scaler.policy.max;
-    let too_low = || {
-        Refusal::Unscalable(format!(
-            "the target goes no lower than {}, which is above MAX_REPLICAS, {max}",
-            reading.lowest
-        ))
-    };
-    let trouble =
-        reading.refusal.clone().or_else(|| (reading.lowest > max).then(too_low)).map(|refusal| match refusal {
-            Refusal::Rival(why) => (Reason::Rival, why),
-            Refusal::Unscalable(why) => (Reason::Unscalable, why),
-        });
+    let trouble = reading.refusal_under(turn.scaler.policy.max).map(|refusal| match refusal {
+        Refusal::Rival(why) => (Reason::Rival, why),
+        Refusal::Unscalable(why) => (Reason::Unscalable, why),
+    });
     let warnings = std::mem::take(&mut reading.warnings);
     entry.known = Known {
         tried: Some(now),
+        calls,
         ready: reading.ready,
         lowest: reading.lowest,
         highest: reading.highest,

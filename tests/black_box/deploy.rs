@@ -130,7 +130,13 @@ const UPLOAD: &str = "functionapp deployment source config-zip";
 fn a_first_deployment_retries_the_upload_and_ends_with_a_fresh_tick() {
     let Some(deployment) = Deployment::new() else { return };
     deployment.fails_once(UPLOAD);
-    assert_eq!(deployment.run(&[], true).says(&["the-identityPrincipalId", "The handler ticked at"]).code, 0);
+    assert_eq!(
+        deployment
+            .run(&[], true)
+            .says(&["the-identityPrincipalId", "The handler ticked at", "pass    identity client ID"])
+            .code,
+        0
+    );
     assert_eq!(deployment.commands()[4..], ["deployment group create", UPLOAD, UPLOAD, "functionapp keys list"]);
     assert_eq!(deployment.kept(), json!({}));
 }
@@ -141,7 +147,7 @@ fn a_tick_from_before_the_upload_does_not_count_and_a_failing_one_is_shown() {
     deployment.host.tick();
     assert_eq!(deployment.run(&["--wait", "3"], false).says(&["no sound tick"]).code, 1);
     deployment.rig.cloud().storage.queues.clear();
-    assert_eq!(deployment.run(&["--wait", "5"], true).says(&["QueueNotFound"]).code, 1);
+    assert_eq!(deployment.run(&["--wait", "5"], true).says(&["QueueNotFound", "fix: az storage queue create"]).code, 1);
 }
 
 #[test]

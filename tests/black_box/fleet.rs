@@ -31,12 +31,16 @@ fn with_100_of_1000_queues_hanging_the_other_900_are_served() {
 #[test]
 fn a_thousand_targets_that_all_want_a_change_converge_and_are_never_throttled() {
     let rig = fleet(1000, 1, 15);
-    let converged = || rig.cloud().arm.all().filter(|set| set.counts_written() == [3]).count() == 1000;
-    // Each tick is a new process, and they come at odd spacings.
-    for seconds in [15, 1, 15, 4].into_iter().cycle().take(40).take_while(|_| !converged()) {
-        assert_eq!(rig.tick_after(seconds).code, 0);
+    // The second wave finds operations to poll, which makes each read dearer.
+    for (depth, written) in [(15, &[3][..]), (25, &[3, 5])] {
+        rig.cloud().storage.queues.values_mut().for_each(|queue| queue.visible = depth);
+        let converged = || rig.cloud().arm.all().filter(|set| set.counts_written() == written).count() == 1000;
+        // Each tick is a new process, and they come at odd spacings.
+        for seconds in [15, 1, 15, 8].into_iter().cycle().take(40).take_while(|_| !converged()) {
+            assert_eq!(rig.tick_after(seconds).code, 0);
+        }
+        assert!(converged());
     }
-    assert!(converged());
     assert_eq!(rig.cloud().arm.throttled, 0);
 }
 

@@ -8,6 +8,7 @@ mod bicep;
 mod conformance;
 #[cfg(unix)]
 mod deploy;
+mod doctor;
 mod fleet;
 mod handler;
 mod identity;
@@ -17,6 +18,7 @@ mod kinds;
 mod kubernetes;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
+mod page;
 mod queues;
 mod rig;
 mod scale_set;

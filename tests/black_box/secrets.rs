@@ -14,8 +14,13 @@ fn all_output(rig: Rig) -> String {
     let host = rig.host();
     host.tick();
     let mut output = vec![host.status().to_string(), host.process.stdout(), host.process.stderr()];
-    output
-        .extend([["tick"], ["status"]].map(|args| rig.run(&args)).into_iter().flat_map(|run| [run.stdout, run.stderr]));
+    output.extend(["status", "metrics", "doctor"].map(|route| host.call("GET", route, "text/html").body));
+    output.extend(
+        [["tick"], ["status"], ["doctor"]]
+            .map(|args| rig.run(&args))
+            .into_iter()
+            .flat_map(|run| [run.stdout, run.stderr]),
+    );
     output.extend(rig.cloud().storage.state().map(|state| String::from_utf8_lossy(&state).into()));
     assert!(output[1].contains("\"debug\""), "verbose logging was on");
     output.concat()

@@ -11,7 +11,7 @@ use crate::azure::http::{Http, Request, Route};
 use crate::azure::{Failure, Fault};
 
 /// Which of the identities at a source to use.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Selector {
     SystemAssigned,
     ClientId(String),

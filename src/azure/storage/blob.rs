@@ -15,7 +15,7 @@ use crate::azure::{Azure, Failure, Fault};
 use crate::time::Time;
 
 const CONTAINER: &str = "queue-scaler";
-const ROLE: &str = "Storage Blob Data Contributor";
+pub const BLOB_ROLE: &str = "Storage Blob Data Contributor";
 pub const MOST_STATE_BYTES: usize = 32 * MIB;
 
 pub struct Blob {
@@ -43,7 +43,7 @@ impl Blob {
             http: azure.http.clone(),
             tokens: azure.tokens.clone(),
             account,
-            role: ROLE,
+            role: BLOB_ROLE,
             most_bytes: MOST_STATE_BYTES,
         };
         let (options, credentials) = bridge.into_sdk();
@@ -81,13 +81,7 @@ impl Blob {
 
     /// Replaces the version with this ETag, or with `None` creates the blob. Returns the new ETag.
     pub async fn put(&self, body: Bytes, replacing: Option<&str>) -> Result<String, Failure> {
-        let mut headers = Headers::new();
-        headers.insert("x-ms-blob-type", "BlockBlob");
-        headers.insert("content-type", "application/json");
-        match replacing {
-            Some(etag) => headers.insert("if-match", etag.to_owned()),
-            None => headers.insert("if-none-match", "*"),
-        }
+        let headers = put_headers(replacing);
         let put = || async {
             etag(&self.send(Method::Put, self.url.clone(), headers.clone(), body.clone()).await.map_err(|e| e.0)?)
         };
@@ -98,6 +92,18 @@ impl Blob {
             outcome => outcome,
         };
         outcome.map_err(|failure| failure.during(&format!("writing the state blob {}", self.url)))
+    }
+
+    /// Sends a write that cannot take effect. Storage checks rights before preconditions, so only a denial comes back as one.
+    pub async fn check_writable(&self) -> Result<(), Failure> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}.probe", self.url.path()));
+        match self.send(Method::Put, url, put_headers(Some("\"0x0\"")), Bytes::new()).await {
+            Err((failure, _)) if !matches!(failure.fault, Fault::Conflict | Fault::Missing) => {
+                Err(failure.during(&format!("writing beside the state blob {}", self.url)))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn create_container(&self) -> Result<(), Failure> {
@@ -127,4 +133,15 @@ impl Blob {
 
 fn etag(response: &Response) -> Result<String, Failure> {
     response.headers().get_optional_string(&ETAG).ok_or_else(|| Failure::new(Fault::Unknown, "the reply has no ETag"))
+}
+
+fn put_headers(replacing: Option<&str>) -> Headers {
+    let mut headers = Headers::new();
+    headers.insert("x-ms-blob-type", "BlockBlob");
+    headers.insert("content-type", "application/json");
+    match replacing {
+        Some(etag) => headers.insert("if-match", etag.to_owned()),
+        None => headers.insert("if-none-match", "*"),
+    }
+    headers
 }

@@ -11,7 +11,7 @@ use super::bridge::{Bridge, unwrap_error};
 use crate::azure::http::MIB;
 use crate::azure::{Azure, Failure, Fault};
 
-const ROLE: &str = "Storage Queue Data Reader";
+pub const QUEUE_ROLE: &str = "Storage Queue Data Reader";
 /// A peek carries 32 bodies of 64 KiB, which XML escaping can make six times as long.
 const MOST_REPLY_BYTES: usize = 13 * MIB;
 const MOST_QUEUES: usize = 2000;
@@ -25,7 +25,7 @@ pub struct Queues {
 impl Queues {
     pub fn new(azure: &Azure, account: Arc<Account>) -> Self {
         let (http, tokens) = (azure.http.clone(), azure.tokens.clone());
-        let bridge = Bridge { http, tokens, account: account.clone(), role: ROLE, most_bytes: MOST_REPLY_BYTES };
+        let bridge = Bridge { http, tokens, account: account.clone(), role: QUEUE_ROLE, most_bytes: MOST_REPLY_BYTES };
         let (options, credentials) = bridge.into_sdk();
         let location = CloudLocation::Custom { account: String::new(), uri: account.url.to_string() };
         let client = QueueServiceClientBuilder::with_location(location, credentials).client_options(options).build();

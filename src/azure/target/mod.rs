@@ -1,5 +1,6 @@
 //! What can be scaled. Each kind has one file; this one lists them. A target never sees a policy.
 
+mod audit;
 mod cluster;
 mod container_app;
 mod id;
@@ -89,6 +90,8 @@ pub struct Profile {
     pub restarts_replicas: bool,
     /// The resource is a cluster, and `WORKLOAD` names what to scale in it.
     pub holds_workloads: bool,
+    /// An Azure Monitor autoscale setting can have it as its target.
+    pub monitor_can_scale: bool,
     pub pace: Option<Pace>,
 }
 
@@ -118,6 +121,7 @@ impl Profile {
         starts_runs: false,
         restarts_replicas: false,
         holds_workloads: false,
+        monitor_can_scale: false,
         pace: None,
     };
 }

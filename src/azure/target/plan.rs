@@ -20,6 +20,7 @@ pub const PROFILE: Profile = Profile {
     ],
     read_cost: 1,
     pace: Some(pace),
+    monitor_can_scale: true,
     ..Profile::USUAL
 };
 

@@ -60,6 +60,17 @@ impl Reading {
         Self { current, ..Self::default() }
     }
 
+    /// Its own refusal, or that it cannot keep to this maximum.
+    pub fn refusal_under(&self, max: u32) -> Option<Refusal> {
+        let too_low = || {
+            Refusal::Unscalable(format!(
+                "the target goes no lower than {}, which is above MAX_REPLICAS, {max}",
+                self.lowest
+            ))
+        };
+        self.refusal.clone().or_else(|| (self.lowest > max).then(too_low))
+    }
+
     pub(super) fn refused(current: u32, refusal: Refusal) -> Self {
         Self { refusal: Some(refusal), ..Self::of_count(current) }
     }
@@ -71,7 +82,9 @@ impl Reading {
             Some("failed") => Provisioning::Failed,
             Some(_) => Provisioning::Busy,
         };
-        Self { provisioning, ..Self::of_count(current) }
+        let failed = "the target's provisioning state is Failed; scaling goes on, and its Activity log has the cause";
+        let warnings = (provisioning == Provisioning::Failed).then(|| failed.into()).into_iter().collect();
+        Self { provisioning, warnings, ..Self::of_count(current) }
     }
 }
 

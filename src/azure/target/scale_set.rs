@@ -18,6 +18,7 @@ pub const PROFILE: Profile = Profile {
     ],
     // A later write supersedes a running one, and adding VMs takes minutes that a growing queue cannot wait.
     scales_out_while_busy: true,
+    monitor_can_scale: true,
     ..Profile::USUAL
 };
 

@@ -1,6 +1,7 @@
 //! Stories about the decision, on a clock that the test moves.
 
 mod controls;
+mod golden;
 mod hpa_cases;
 mod properties;
 mod wait_goal;

@@ -14,7 +14,7 @@ use crate::time::Time;
 const PRIOR_MESSAGES: f64 = 5.0;
 const WORK_MEMORY: f64 = 500.0;
 /// Seconds in which the memory of a burst, and of late messages, fades to a third.
-const PEAK_MEMORY: f64 = 2400.0;
+const PEAK_MEMORY: f64 = 1800.0;
 const LATE_MEMORY: f64 = 43_200.0;
 /// Until it knows better, the policy acts as if this many of this many messages had been late.
 const PRIOR_LATE: (f64, f64) = (5.0, 100.0);

@@ -16,7 +16,7 @@ use forecast::{Forecast, Test};
 use gauge::Sample;
 
 /// Go out when a message would wait this share of the goal. An empty queue wastes the allowance.
-const OUT_SHARE: f64 = 0.85;
+const OUT_SHARE: f64 = 0.95;
 /// Go in only as far as keeps waits under this share. The gap between the two is what stops the swinging.
 const IN_SHARE: f64 = 0.3;
 /// How many response times ahead each test looks: briefly for out, since the next tick can add more,
@@ -150,7 +150,8 @@ impl Beliefs<'_> {
         } else if sample.oldest > allowed || comfortable >= current.max(2) {
             (current, Reason::Steady, None)
         } else if sample.waiting + sample.in_flight == 0.0 && comfortable.max(reserve) <= 1 {
-            let keep = exposure > 0.0 && gauge.idle < self.response * KEEP_WARM.powf(self.caution.sqrt());
+            let cold_start_is_late = forecast.startup + spacing > self.goal;
+            let keep = cold_start_is_late && gauge.idle < self.response * KEEP_WARM.powf(self.caution.sqrt());
             if keep && current > 0 {
                 (1, Reason::Reserve, Some("one stays warm for the next message".into()))
             } else {

@@ -74,12 +74,20 @@ pub(crate) struct Context<'a> {
 
 impl Context<'_> {
     pub fn allows(&self, principal: &str, action: &str, scope: &str) -> bool {
-        let covers = |grant: &Grant| {
+        self.actions(principal, scope).iter().any(|granted| *granted == "*" || granted.eq_ignore_ascii_case(action))
+    }
+
+    pub fn actions(&self, principal: &str, scope: &str) -> Vec<&str> {
+        let covers = |grant: &&Grant| {
             format!("{}/", scope.to_lowercase()).starts_with(&format!("{}/", grant.scope.to_lowercase()))
         };
-        let fits =
-            |grant: &Grant| grant.principal == principal && grant.action.eq_ignore_ascii_case(action) && covers(grant);
-        self.grants.as_ref().is_none_or(|grants| grants.iter().any(fits))
+        let Some(grants) = self.grants else { return vec!["*"] };
+        grants
+            .iter()
+            .filter(|grant| grant.principal == principal)
+            .filter(covers)
+            .map(|grant| grant.action.as_str())
+            .collect()
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Arm {
     resources: BTreeMap<String, Resource>,
     /// Requests that the subscription's buckets refused.
     pub throttled: usize,
+    pub autoscale_settings: Vec<serde_json::Value>,
     reads: Bucket,
     writes: Bucket,
 }
@@ -36,6 +37,7 @@ impl Default for Arm {
             audience: identity::ARM,
             resources: BTreeMap::new(),
             throttled: 0,
+            autoscale_settings: Vec::new(),
             reads: bucket(250.0, 25.0),
             writes: bucket(200.0, 10.0),
         }
@@ -143,6 +145,13 @@ impl Arm {
         let visit = |below| Visit { request, below, now: context.now, principal: &principal, context };
         if path.contains("/locations/") {
             return self.poll(&visit("")).unwrap_or_else(|refusal| refusal);
+        }
+        if let Some(scope) = path.strip_suffix("/providers/microsoft.authorization/permissions") {
+            return page(&[json!({"actions": context.actions(&principal, scope), "notActions": []})], request);
+        }
+        if let Some(scope) = path.strip_suffix("/providers/microsoft.insights/autoscalesettings") {
+            let allowed = visit("").need("Microsoft.Insights/autoscalesettings/read", scope);
+            return allowed.map_or_else(|refusal| refusal, |()| page(&self.autoscale_settings, request));
         }
         if path.ends_with("/microsoft.compute/virtualmachines") {
             return scale_set::list_machines(self.resources.values(), &visit("")).unwrap_or_else(|refusal| refusal);

@@ -1,0 +1,101 @@
+//! Checks everything that a tick depends on, and says how to fix what is wrong. It changes nothing.
+
+mod finding;
+mod fix;
+mod identity;
+mod setup;
+mod storage;
+mod target;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use finding::{Check, Findings};
+
+use crate::azure::identity::{Holder, Selector};
+use crate::lane;
+use crate::settings::{AppWide, Scaler};
+use crate::tick::{App, Clients};
+use finding::Verdict;
+use fix::Fixes;
+
+/// Each takes about four Resource Manager reads, from the same buckets that the ticks need.
+const MOST_TARGETS: usize = 30;
+const WIDTH: usize = 32;
+const START_WITHIN: Duration = Duration::from_secs(15);
+
+struct Doctor<'a> {
+    app: &'a App,
+    wide: &'a AppWide,
+    clients: &'a Clients,
+    fixes: Fixes<'a>,
+}
+
+/// `only` narrows the checks of queues and targets to one scaler.
+pub async fn examine(app: &App, only: Option<&str>) -> Findings {
+    let settings = &app.settings;
+    let fixes = Fixes { site: &settings.basis.site, source: settings.app.as_ref().map(|wide| &wide.source) };
+    let mut checks = setup::settings(settings, &fixes);
+    checks.extend(setup::files(&settings.basis.site));
+    let Some((wide, clients)) = settings.app.as_ref().zip(app.clients.as_ref()) else {
+        checks.push(Check::blocked("identity", "everything else"));
+        return Findings::of(checks);
+    };
+    let mut scalers: Vec<&Scaler> = settings
+        .scalers
+        .iter()
+        .filter(|scaler| only.is_none_or(|name| scaler.name.eq_ignore_ascii_case(name)))
+        .collect();
+    if let Some(name) = only.filter(|_| scalers.is_empty()) {
+        checks.push(Check::fail(
+            "settings",
+            format!("no scaler with sound settings is named {name}"),
+            "queue-scaler status".into(),
+        ));
+    }
+
+    let doctor = Doctor { app, wide, clients, fixes };
+    clients.azure.tokens.next_round();
+    checks.extend(identity::check(&doctor, &scalers).await);
+    let (queues, (state, status)) = futures::join!(storage::queues(&doctor, &scalers), storage::state(&doctor));
+    checks.extend(queues.into_iter().chain(state));
+
+    let failing: Vec<&str> =
+        status.report.scalers.iter().filter(|row| row.error.is_some()).map(|row| row.name.as_str()).collect();
+    scalers.sort_by_cached_key(|scaler| (scaler.target.is_none(), !failing.contains(&scaler.name.as_str())));
+    let left_out =
+        scalers.split_off(scalers.len().min(MOST_TARGETS)).iter().filter(|scaler| scaler.target.is_some()).count();
+    checks.extend(doctor.each("target", scalers, async |scaler| target::check(&doctor, scaler).await).await);
+    if left_out > 0 {
+        let message = format!(
+            "{left_out} more were left out, to spare the request budget; check one with --scaler NAME, or ?scaler=NAME"
+        );
+        checks.push(Check::new("target", Verdict::Unknown, message));
+    }
+    Findings::of(checks)
+}
+
+impl Doctor<'_> {
+    async fn holder(&self, selector: &Selector) -> Holder {
+        self.clients.azure.tokens.holder(selector).await.unwrap_or_default()
+    }
+
+    /// Checks the items side by side, and keeps their order.
+    async fn each<T>(
+        &self,
+        name: &'static str,
+        items: impl IntoIterator<Item = T>,
+        check: impl AsyncFn(T) -> Vec<Check>,
+    ) -> Vec<Check> {
+        let items: Vec<(usize, T)> = items.into_iter().enumerate().collect();
+        let wanted = items.len();
+        let mut done =
+            lane::run(items, WIDTH, Instant::now() + START_WITHIN, async |(index, item)| (index, check(item).await))
+                .await;
+        done.sort_by_key(|(index, _)| *index);
+        let late = (done.len() < wanted)
+            .then(|| Check::new(name, Verdict::Unknown, format!("time ran out before {} more", wanted - done.len())));
+        done.into_iter().flat_map(|(_, checks)| checks).chain(late).collect()
+    }
+}

@@ -1,0 +1,134 @@
+//! Checks the queues, the state store, and our clock against the store's. It changes none of them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::finding::{Check, Verdict};
+use super::{Doctor, fix};
+use crate::azure::storage::{Account, BLOB_ROLE, Credential, QUEUE_ROLE};
+use crate::azure::{Failure, Fault};
+use crate::settings::{QueueRef, Scaler};
+use crate::state::{State, Unreadable};
+use crate::status::Status;
+use crate::time::Time;
+use crate::words::{count, span};
+
+const NOTICEABLE_SKEW: Duration = Duration::from_secs(60);
+
+pub async fn queues(doctor: &Doctor<'_>, scalers: &[&Scaler]) -> Vec<Check> {
+    let mut peeked: BTreeMap<&QueueRef, bool> = BTreeMap::new();
+    for (scaler, queue) in scalers.iter().flat_map(|scaler| scaler.queues.iter().map(move |queue| (scaler, queue))) {
+        *peeked.entry(queue).or_default() |= scaler.policy.needs_peek();
+    }
+    doctor.each("queue", peeked, async |(queue, peek)| vec![one_queue(doctor, queue, peek).await]).await
+}
+
+async fn one_queue(doctor: &Doctor<'_>, queue: &QueueRef, peek: bool) -> Check {
+    let (account, client) = (&doctor.app.settings.accounts[queue.account], &doctor.clients.queues[queue.account]);
+    let address = account.address(&queue.name);
+    let read = async {
+        let names = if queue.is_prefix { client.list(&queue.name).await? } else { vec![queue.name.clone()] };
+        let Some(first) = names.first() else {
+            return Ok(Check::new("queue", Verdict::Warn, format!("no queue matches {address}*")));
+        };
+        let depth = client.depth(first).await?;
+        if peek {
+            client.peek(first).await?;
+        }
+        let found = if queue.is_prefix {
+            format!("* matches {}", count(names.len() as u64, "queue"))
+        } else {
+            format!(" holds {}", count(depth, "message"))
+        };
+        Ok(Check::new("queue", Verdict::Pass, format!("{address}{found}")))
+    };
+    match read.await {
+        Ok(check) => check,
+        Err(failure @ Failure { fault: Fault::Missing, .. }) => {
+            Check::fail("queue", failure.message, fix::create_queue(account, &queue.name))
+        }
+        Err(failure) => {
+            let below =
+                if queue.is_prefix { String::new() } else { format!("/queueServices/default/queues/{}", queue.name) };
+            failed(doctor, "queue", &address, account, (QUEUE_ROLE, &below), failure).await
+        }
+    }
+}
+
+async fn failed(
+    doctor: &Doctor<'_>,
+    check: &'static str,
+    subject: &str,
+    account: &Account,
+    (role, below): (&str, &str),
+    failure: Failure,
+) -> Check {
+    let fix = match (&account.credential, failure.fault) {
+        (_, Fault::Token) => return Check::blocked(check, subject),
+        (Credential::Identity(selector), Fault::Denied) if failure.code != "AuthorizationFailure" => {
+            doctor.fixes.storage_role(&doctor.holder(selector).await, role, account, below)
+        }
+        _ if crate::azure::http::is_loopback(&account.url) && failure.status.is_none() => {
+            "npx azurite@3.35.0 --inMemoryPersistence --disableTelemetry --skipApiVersionCheck".into()
+        }
+        _ => fix::show_account(account),
+    };
+    Check::fail(check, failure.message, fix)
+}
+
+/// Also returns the stored status, if there is one.
+pub async fn state(doctor: &Doctor<'_>) -> (Vec<Check>, Status) {
+    let (blob, account) = (&doctor.clients.blob, &doctor.wide.state_account);
+    let url = blob.url().as_str();
+    let reached = async {
+        let download = blob.get().await?;
+        blob.check_writable().await.map(|()| download)
+    };
+    let download = match reached.await {
+        Ok(download) => download,
+        Err(failure) => {
+            return (
+                vec![
+                    failed(doctor, "state", url, account, (BLOB_ROLE, ""), failure).await,
+                    Check::blocked("clock", "the clock"),
+                ],
+                Status::default(),
+            );
+        }
+    };
+    let now = Time::now();
+    let stored = download.content.map(|(_, bytes)| State::decode(&bytes)).transpose();
+    let trouble = stored.as_ref().err().map(|why| match why {
+        Unreadable::Newer(_) => Check::fail("state", format!("{url} {why}"), doctor.fixes.set("SCALER_STATE_NAME")),
+        Unreadable::Damaged(_) => Check::new("state", Verdict::Warn, format!("{url} {why}; the next tick replaces it")),
+    });
+    let status = Status::of_state(stored.ok().flatten().unwrap_or_default(), download.date.unwrap_or(now));
+    let check = trouble.unwrap_or_else(|| match (status.stale_warning(), status.report.time) {
+        (Some(warning), _) => {
+            Check::new("state", Verdict::Warn, warning).with_fix(doctor.fixes.site.command("restart"))
+        }
+        (None, Some(time)) => {
+            Check::new("state", Verdict::Pass, format!("{url} can be read and written; the last tick was at {time}"))
+        }
+        (None, None) => {
+            Check::new("state", Verdict::Pass, format!("{url} can be read and written; no tick has run yet"))
+        }
+    });
+    (vec![check, clock(now, download.date)], status)
+}
+
+fn clock(ours: Time, stores: Option<Time>) -> Check {
+    match stores.map(|stores| ours.since(stores).max(stores.since(ours))) {
+        None => Check::new("clock", Verdict::Unknown, "the state store did not give its time"),
+        Some(skew) if skew <= NOTICEABLE_SKEW => {
+            Check::new("clock", Verdict::Pass, "this machine's clock agrees with the state store's")
+        }
+        Some(skew) => {
+            let message = format!(
+                "this machine's clock is {} off the state store's. Delays use the store's, but at 15m storage refuses requests",
+                span(skew)
+            );
+            Check::new("clock", Verdict::Warn, message).with_fix("sudo timedatectl set-ntp true".into())
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A scaler's last hours, for the status page. It shares the state blob, so an app's scalers share one budget for it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::ScalerReport;
+use crate::scaling::Reason;
+use crate::time::Time;
+
+const LENGTH: Duration = Duration::from_secs(6 * 3600);
+/// For the whole app, and then the fewest and most for one scaler.
+const SAMPLES: (usize, usize, usize) = (16_000, 8, 240);
+const CHANGES: (usize, usize, usize) = (2000, 1, 10);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    pub samples: Vec<Sample>,
+    /// Oldest first.
+    pub changes: Vec<Event>,
+}
+
+/// The time, the depth and the replicas. It stands until the next.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample(pub Time, pub Option<u64>, pub Option<u32>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Time,
+    pub from: u32,
+    pub to: u32,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl History {
+    pub fn record(&mut self, row: &ScalerReport, now: Time, scalers: usize) {
+        let share = |(total, fewest, most): (usize, usize, usize)| (total / scalers.max(1)).clamp(fewest, most);
+        self.sample(Sample(now, row.depth, if row.applied { row.desired } else { row.current }), share(SAMPLES));
+        if let (true, Some(from), Some(to)) = (row.applied, row.current, row.desired) {
+            self.changes.push(Event { at: now, from, to, reason: row.reason, message: row.message.clone() });
+        }
+        self.changes.drain(..self.changes.len().saturating_sub(share(CHANGES)));
+    }
+
+    fn sample(&mut self, new: Sample, most: usize) {
+        let samples = &mut self.samples;
+        samples.retain(|sample| sample.0 < new.0);
+        // The last one from before the window still says how the window began.
+        let expired = samples.iter().filter(|sample| new.0.since(sample.0) > LENGTH).count();
+        samples.drain(..expired.saturating_sub(1));
+        if expired > 0 {
+            samples[0].0 = Time(new.0.0 - LENGTH.as_millis() as i64);
+        }
+        if samples.last().is_none_or(|last| (last.1, last.2) != (new.1, new.2)) {
+            samples.push(new);
+        }
+        // Joins the two that cover the least time, and keeps their peak. The newest stays exact.
+        while let Some(index) = (2..samples.len())
+            .min_by_key(|index| samples[*index].0.since(samples[index - 2].0))
+            .filter(|_| samples.len() > most)
+        {
+            let Sample(_, depth, replicas) = samples.remove(index - 1);
+            let kept = &mut samples[index - 2];
+            (kept.1, kept.2) = (kept.1.max(depth), kept.2.max(replicas));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_day_stays_within_the_budget_spans_six_hours_and_keeps_its_spike() {
+        for (scalers, samples, changes) in [(1, 240, 10), (1000, 16, 2)] {
+            let mut history = History::default();
+            for tick in 0..3000 {
+                let (current, desired, depth) = (Some(1), Some(2), Some(if tick == 2500 { 9999 } else { tick % 7 }));
+                let row = ScalerReport {
+                    applied: true,
+                    current,
+                    desired,
+                    depth,
+                    ..ScalerReport::hold("a", Reason::Backlog, String::new())
+                };
+                history.record(&row, Time::from_seconds(tick as i64 * 15), scalers);
+            }
+            assert_eq!((history.samples.len(), history.changes.len()), (samples, changes));
+            assert_eq!(history.samples[samples - 1].0.since(history.samples[0].0), LENGTH);
+            assert_eq!(history.samples.iter().map(|sample| sample.1).max(), Some(Some(9999)));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The status in Prometheus' text format. An unknown number has no sample, so that it cannot pass for zero.
+
+use super::Status;
+use crate::report::ScalerReport;
+use crate::words::one_line;
+
+pub fn render(status: &Status) -> String {
+    let report = &status.report;
+    let mut text = String::new();
+    let mut family = |name: &str, help: &str, samples: Vec<(String, u64)>| {
+        if !samples.is_empty() {
+            text += &format!("# HELP queue_scaler_{name} {help}\n# TYPE queue_scaler_{name} gauge\n");
+            text.extend(samples.iter().map(|(labels, value)| format!("queue_scaler_{name}{labels} {value}\n")));
+        }
+    };
+    let of_app = |value: Option<u64>| value.map(|value| (String::new(), value)).into_iter().collect();
+    let of_each = |value: fn(&ScalerReport) -> Option<u64>| {
+        report
+            .scalers
+            .iter()
+            .filter_map(|row| Some((format!("{{scaler=\"{}\"}}", label(&row.name)), value(row)?)))
+            .collect()
+    };
+    family(
+        "last_tick_timestamp_seconds",
+        "When the last stored tick ran.",
+        of_app(report.time.map(|time| time.as_second().unsigned_abs())),
+    );
+    family(
+        "stale",
+        "1 if ticks have stopped or have never run.",
+        of_app(Some((status.stale || report.time.is_none()).into())),
+    );
+    family(
+        "app_failing",
+        "1 if the app's settings or state store are failing.",
+        of_app(Some(report.error.is_some().into())),
+    );
+    family("depth_messages", "Messages in the scaler's queues.", of_each(|row| row.depth));
+    family(
+        "current_replicas",
+        "Replicas requested before the last tick acted.",
+        of_each(|row| row.current.map(u64::from)),
+    );
+    family("ready_replicas", "Replicas that are ready.", of_each(|row| row.ready.map(u64::from)));
+    family("desired_replicas", "Replicas that the last tick decided on.", of_each(|row| row.desired.map(u64::from)));
+    family(
+        "failing",
+        "1 if the scaler met a failure in the last tick.",
+        of_each(|row| Some(row.error.is_some().into())),
+    );
+    let decision = |row: &ScalerReport| {
+        (
+            format!(
+                "{{scaler=\"{}\",action=\"{}\",reason=\"{}\"}}",
+                label(&row.name),
+                row.action.code(),
+                row.reason.code()
+            ),
+            1,
+        )
+    };
+    family("decision_info", "The last decision, in its labels.", report.scalers.iter().map(decision).collect());
+    text
+}
+
+/// A scaler whose name was refused is still reported under it.
+fn label(text: &str) -> String {
+    one_line(text, 100).replace('\\', "\\\\").replace('"', "\\\"")
+}
