@@ -96,8 +96,11 @@ pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, memory: &mut M
         let ready = seen.ready.unwrap_or(seen.replicas);
         (ready.into(), format!("messages are waiting, so all {ready} ready are taken to be busy"))
     } else {
-        // The wait goal knows of invisible messages that no worker can be holding.
-        let in_flight = in_flight.saturating_sub(policy.wait.as_ref().map_or(0, |_| memory.gauge.parked()));
+        // The wait goal counts invisible messages that no worker can be holding. A few may since have been taken unseen,
+        // so they are left out only when they outnumber the slots.
+        let parked =
+            Some(memory.gauge.parked()).filter(|parked| *parked > u64::from(seen.replicas) * u64::from(concurrency));
+        let in_flight = in_flight.saturating_sub(parked.filter(|_| policy.wait.is_some()).unwrap_or(0));
         let busy = in_flight.div_ceil(concurrency.into());
         (busy, format!("{} in flight at {concurrency} per replica keep {busy} busy", count(in_flight, "message")))
     };

@@ -66,7 +66,7 @@ fn a_browser_gets_a_page_with_failing_scalers_first_and_outside_text_as_text() {
         &[
             "requested <b>9 → 20</b>",
             "ready <b>9</b>",
-            "<b>0 → 9</b> 42 messages",
+            "<b>0 → 9</b> <span>42 messages",
             "depth, peak 100",
             "<path class=\"replicas\" d=\"M0 ",
         ],
@@ -113,7 +113,7 @@ fn promtool_accepts_the_metrics_and_an_unknown_number_has_no_sample() {
     );
     assert!(!metrics.contains("current_replicas{scaler=\"s1\"}"));
 
-    let Some(promtool) = or_skip(tools::installed("prometheus", "bin/promtool")) else { return };
+    let Some(promtool) = or_skip(tools::installed("prometheus", "usr/bin/promtool")) else { return };
     let path = rig.folder.path().join("metrics");
     std::fs::write(&path, metrics).unwrap();
     let run: Run = Command::new(promtool)

@@ -33,7 +33,7 @@ fn run(shape: Shape, [work, concurrency, startup, goal, max, tick]: [u32; 6], tw
         ("WAIT_GOAL", &values[0]),
         ("CONCURRENCY", &values[1]),
         ("MAX_REPLICAS", &values[2]),
-        ("BUSY_TIMEOUT", "5m"),
+        ("BUSY_TIMEOUT", if twist == Twist::Delayed { "5m" } else { "1h" }),
     ]);
 
     let (mut memory, mut reasons, mut said) = (Memory::default(), BTreeMap::<_, u32>::new(), String::new());
