@@ -66,6 +66,12 @@ pub struct Entry {
     pub paced: Vec<Change>,
     #[serde(skip_serializing_if = "is_default")]
     pub starts: Starts,
+    /// The count of our last write, if that was a scale-in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub went_in_to: Option<u32>,
+    /// When someone else undid a scale-in, within the last hour.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reversals: Vec<Time>,
     pub history: History,
 }
 

@@ -54,6 +54,7 @@ reasons! {
     TargetLimit = "target-limit",
     Paced = "paced",
     ExecutionsFinish = "executions-finish",
+    Contested = "contested",
     DryRun = "dry-run",
     // What the tick is waiting for.
     OperationPending = "operation-pending",

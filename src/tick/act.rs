@@ -52,6 +52,7 @@ pub fn intend(turn: &mut Turn, entry: &mut Entry, now: Time) -> bool {
         return false;
     };
     let from = reading.current;
+    entry.went_in_to = None;
     entry.operation.get_or_insert(Operation { from, to, poll_url: None });
     if target.profile().starts_runs {
         runs::intend(&mut entry.starts, reading, to, now);
@@ -121,7 +122,7 @@ fn accepted(
     entry.memory.confirm();
     // Kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
     entry.operation = stopped_by.is_none().then_some(Operation { to: reached, poll_url, ..operation });
-    entry.busy_since = None;
+    (entry.busy_since, entry.went_in_to) = (None, Some(reached).filter(|reached| *reached < operation.from));
 
     let report = &mut turn.report;
     (report.action, report.desired) = (Action::between(operation.from, reached), Some(reached));

@@ -11,6 +11,8 @@ mod runs;
 mod setback;
 mod store;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::sync::Arc;

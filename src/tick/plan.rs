@@ -12,13 +12,17 @@ use crate::words::span;
 
 /// Twice the longest terminate notice of a scale set. Past it, a target that still says "busy" is tried anyway.
 const LONGEST_OPERATION: Duration = Duration::from_secs(1800);
-const PACE_MEMORY: Duration = Duration::from_secs(3600);
+const CHANGE_MEMORY: Duration = Duration::from_secs(3600);
+/// Once may be an operator, and twice a deployment. More is another autoscaler, and fighting it only stops workers.
+const MOST_REVERSALS: usize = 3;
 
 pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now: Time) {
-    entry.paced.retain_mut(|change| {
-        change.at = change.at.min(now);
-        now.since(change.at) < PACE_MEMORY
-    });
+    let is_recent = |at: &mut Time| {
+        *at = (*at).min(now);
+        now.since(*at) < CHANGE_MEMORY
+    };
+    entry.paced.retain_mut(|change| is_recent(&mut change.at));
+    entry.reversals.retain_mut(is_recent);
     turn.report.warnings = entry.known.warnings.iter().chain(&turn.demand.warning).cloned().collect();
     turn.report.ready = entry.known.ready;
     if turn.was_passed_over() {
@@ -83,6 +87,18 @@ fn admit(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, (curre
     if let Some(backoff) = entry.backoff.clone().filter(|backoff| out || backoff.blocks != Blocks::ScaleOut) {
         return back_off(turn, entry, &backoff, now);
     }
+    let max = turn.scaler.policy.max;
+    if desired < current.min(max)
+        && entry.reversals.len() >= MOST_REVERSALS
+        && turn.report.reason != Reason::PausedReplicas
+    {
+        let clause = format!(
+            "something else undid {} scale-ins within the hour, so there are no more for now",
+            entry.reversals.len()
+        );
+        shrink(turn, entry, current.min(max), Reason::Contested, &clause, now);
+    }
+    let Some(desired) = turn.write else { return };
     let busy_for = entry.busy_since.map(|since| now.since(since)).filter(|busy_for| *busy_for < LONGEST_OPERATION);
     if let Some(busy_for) = busy_for.filter(|_| !(out && target.profile().scales_out_while_busy)) {
         let clause = format!(

@@ -49,6 +49,8 @@ impl Held {
         let mut lost = None;
         match download.map(|download| download.content) {
             Err(failure) => loaded.down = Some(failure.message),
+            // Whatever other instances saw while we could not look is gone with the blob.
+            Ok(None) if self.etag.is_none() => lost = self.unsaved.then_some(Reason::StateLost),
             Ok(content) if content.as_ref().map(|(etag, _)| etag) == self.etag.as_ref() => {}
             Ok(None) => lost = self.replace(State::default(), None, Some(Reason::StateLost)),
             Ok(Some((etag, bytes))) => match State::decode(&bytes) {

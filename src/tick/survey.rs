@@ -156,6 +156,7 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
         }
     };
     runs::reconcile(&mut entry.starts, &mut reading, now);
+    entry.reversals.extend(entry.went_in_to.take_if(|count| reading.current > *count).map(|_| now));
     let calls = outcome.calls.saturating_sub(outcome.progress.is_some().into());
     let running = matches!(outcome.progress, Some(Progress::Running));
     let busy = running || reading.provisioning == Provisioning::Busy;

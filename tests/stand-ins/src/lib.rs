@@ -16,7 +16,7 @@ mod wire;
 
 pub use cloud::{Answer, Call, Cloud, Effect, Grant};
 pub use server::Server;
-pub use wire::{Request, Response};
+pub use wire::{Request, Response, http_date};
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,435 @@
+//! Rules of the tick that only a virtual clock can show exactly: budgets, back-off, lanes and deadlines.
+
+use std::time::Duration;
+
+use serde_json::json;
+use stand_ins::arm::{self, Kind, Resource};
+use stand_ins::{Effect, Env};
+use tokio::time::{Instant, sleep};
+
+use super::wire::Shared;
+use crate::report::Report;
+use crate::state::State;
+use crate::tick::{Outcome, Trigger};
+
+struct Story {
+    shared: Shared,
+    settings: Env,
+}
+
+impl Story {
+    /// Scale sets with one message per replica and no delay.
+    fn fleet(size: usize, count: u32, depth: u64) -> Self {
+        let shared = Shared::new(0);
+        let mut settings = shared.world().cloud.add_fleet(size, count, depth);
+        settings.extend(stand_ins::env([
+            ("SCALER_QUEUE_LENGTH", "1"),
+            ("SCALER_TOLERANCE", "0"),
+            ("SCALER_SCALE_IN_DELAY", "0"),
+        ]));
+        Self { shared, settings }
+    }
+
+    fn of(kind: Kind, count: u32, depth: u64) -> Self {
+        let story = Self::fleet(1, 0, depth);
+        let id = story.shared.world().cloud.arm.add(kind, "only", count);
+        story.with("SCALER__S0__TARGET", &id)
+    }
+
+    fn with(mut self, name: &str, value: &str) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    fn target<T>(&self, use_it: impl FnOnce(&mut Resource) -> T) -> T {
+        use_it(self.shared.world().cloud.arm.get(&self.settings["SCALER__S0__TARGET"]))
+    }
+
+    fn depth(&self, queue: usize, depth: u64) {
+        self.shared.world().cloud.storage.set_depth(&format!("queue-{queue}"), depth);
+    }
+
+    fn inject(&self, method: &'static str, url_part: &str, times: usize, effect: Effect) {
+        self.shared.world().cloud.inject(method, url_part, times, effect);
+    }
+
+    /// In the last tick.
+    fn calls(&self, method: &str, url_part: &str) -> usize {
+        self.shared.world().cloud.count(method, url_part)
+    }
+
+    fn state(&self) -> State {
+        State::decode(&self.shared.world().cloud.storage.state().unwrap()).unwrap()
+    }
+
+    /// One tick of a new process, this much later.
+    async fn run(&self, seconds: u64, trigger: Trigger) -> (Outcome, Report) {
+        sleep(Duration::from_secs(seconds)).await;
+        self.shared.world().cloud.calls.clear();
+        self.shared.start(0, &self.settings, 0).0.tick(trigger).await
+    }
+
+    async fn tick(&self, seconds: u64) -> Report {
+        self.run(seconds, Trigger::Timer).await.1
+    }
+
+    async fn reason(&self, seconds: u64) -> &'static str {
+        self.tick(seconds).await.scalers[0].reason.code()
+    }
+
+    /// The seconds between each write and the next, with a tick every 15.
+    async fn pauses_between_writes(&self, writes: usize) -> Vec<u64> {
+        let mut times = Vec::new();
+        for tick in 0..1000 {
+            self.tick(15).await;
+            times.extend((self.calls("PATCH", "") > 0).then_some(tick * 15));
+            if times.len() == writes {
+                break;
+            }
+        }
+        times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+}
+
+fn with_reason(report: &Report, code: &str) -> usize {
+    report.scalers.iter().filter(|row| row.reason.code() == code).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_writes_are_retried_at_once_twice_and_then_ever_more_slowly_until_one_works() {
+    let story = Story::of(Kind::ScaleSet, 1, 5);
+    let refuse = |times| story.inject("PATCH", "", times, Effect::Reply(arm::error(400, "BadRequest", "No.")));
+    refuse(8);
+    assert_eq!(story.pauses_between_writes(9).await, [15, 15, 30, 60, 120, 240, 300, 300]);
+    story.depth(0, 6);
+    refuse(3);
+    assert_eq!(story.pauses_between_writes(4).await, [15, 15, 30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_halves_the_step_waits_longer_only_when_even_one_is_refused_and_is_forgotten_when_raised() {
+    let story = Story::of(Kind::ScaleSet, 2, 10);
+    story.target(|set| set.quota = Some(2));
+    assert_eq!(story.pauses_between_writes(9).await, [300, 300, 300, 300, 600, 1200, 1800, 1800]);
+    story.target(|set| set.quota = None);
+    story.depth(0, 11);
+    story.tick(1800).await;
+    story.pauses_between_writes(3).await;
+    story.depth(0, 60);
+    assert_eq!(story.reason(15).await, "backlog");
+    assert_eq!(story.target(|set| set.counts_written()), [3, 5, 9, 11, 60]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_just_fits_the_quota_step_is_not_blamed_on_it_and_a_failed_state_is_no_success() {
+    let story = Story::of(Kind::ScaleSet, 2, 10);
+    story.target(|set| set.quota = Some(9));
+    story.tick(0).await;
+    story.depth(0, 6);
+    story.shared.world().cloud.inject("GET", "/operations/", 9, Effect::Drop);
+    story.target(|set| set.fail_next_operation = Some("AllocationFailed"));
+    assert_eq!(story.reason(300).await, "backlog");
+    story.tick(15).await;
+    assert_eq!(story.state().scalers[0].quota_step, Some(4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_429_with_no_time_waits_a_minute_and_the_longest_of_several_waits_stands() {
+    let story = Story::of(Kind::ScaleSet, 1, 5);
+    story.inject("PATCH", "", 1, Effect::Reply(arm::error(429, "Throttled", "Wait.")));
+    assert_eq!(story.pauses_between_writes(2).await, [60]);
+
+    for waits in [[100, 20], [20, 100]] {
+        let story = Story::fleet(2, 1, 1);
+        for wait in waits {
+            story.inject(
+                "GET",
+                "/set",
+                1,
+                Effect::Reply(arm::error(429, "SubscriptionRequestsThrottled", "Wait.").with("retry-after", wait)),
+            );
+        }
+        story.tick(0).await;
+        assert_eq!([story.reason(99).await, story.reason(1).await], ["throttled", "steady"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_poll_spares_the_read_and_replaces_a_back_off_that_only_blocked_writes() {
+    let story = Story::of(Kind::ScaleSet, 1, 5);
+    story.target(|set| (set.operation_seconds, set.quota) = (900, Some(5)));
+    story.tick(0).await;
+    story.depth(0, 9);
+    assert_eq!(story.reason(15).await, "quota");
+    story.inject(
+        "GET",
+        "/operations/",
+        1,
+        Effect::Reply(arm::error(429, "Throttled", "Wait.").with("retry-after", 30)),
+    );
+    assert_eq!((story.reason(15).await, story.calls("GET", "/subscriptions/")), ("throttled", 1));
+    assert_eq!((story.reason(15).await, story.calls("GET", "/subscriptions/")), ("throttled", 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_refill_at_twenty_a_second_and_rotation_takes_only_the_upper_half() {
+    let story = Story::fleet(150, 1, 1);
+    assert_eq!(with_reason(&story.tick(0).await, "deferred"), 50);
+    for (seconds, reads) in [(0, 0), (2, 40), (3, 60), (6, 20), (60, 100)] {
+        story.tick(seconds).await;
+        assert_eq!(story.calls("GET", "/subscriptions/"), reads, "after {seconds}s");
+    }
+    // The one read last is the last in line for rotation, and the first for a change.
+    let last = story.state().scalers.iter().max_by_key(|entry| entry.known.tried).unwrap().name[1..].parse().unwrap();
+    story.depth(last, 2);
+    story.tick(0).await;
+    assert_eq!((story.calls("GET", "/subscriptions/"), story.calls("PATCH", "")), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn unsettled_broken_and_dry_targets_come_before_rotation_and_leave_a_fifth_for_changes() {
+    let not_ready = |story: &Story| {
+        story.inject(
+            "GET",
+            "/instanceView",
+            usize::MAX,
+            Effect::Reply(stand_ins::Response::json(200, &json!({"virtualMachine": {"statusesSummary": []}}))),
+        )
+    };
+    let busy = |story: &Story| {
+        let ids: Vec<String> = story.shared.world().cloud.arm.all().map(|set| set.id.clone()).collect();
+        ids.iter().for_each(|id| {
+            story.shared.world().cloud.arm.get(id).extra = json!({"properties": {"provisioningState": "Updating"}})
+        });
+    };
+    let broken = |story: &Story| story.inject("GET", "/set", usize::MAX, Effect::Drop);
+    let dry = |story: &Story| (0..100).for_each(|queue| story.depth(queue, 9));
+    for (trouble, dry_run) in
+        [(&not_ready as &dyn Fn(&Story), "false"), (&busy, "false"), (&broken, "false"), (&dry, "true")]
+    {
+        let story = Story::fleet(100, 1, 1).with("SCALER_DRY_RUN", dry_run);
+        trouble(&story);
+        story.tick(0).await;
+        let report = story.tick(60).await;
+        assert_eq!(story.calls("GET", "?api-version=2024") - story.calls("GET", "/instanceView"), 80);
+        assert_eq!(
+            with_reason(&report, "dry-run"),
+            if dry_run == "true" { 100 } else { 0 },
+            "a dry run needs no fresh read"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_first_sight_targets_with_work_go_first_and_a_poll_is_paid_for() {
+    let story = Story::fleet(150, 0, 0);
+    (70..150).for_each(|queue| story.depth(queue, 1));
+    story.tick(0).await;
+    assert_eq!(story.calls("PATCH", ""), 80);
+    story.tick(60).await;
+    // Fifty are still unseen, which leaves 60 reads above the reserve, at three each.
+    assert_eq!(story.calls("GET", "/operations/"), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_refill_at_eight_a_second_and_no_read_is_spent_on_a_change_that_cannot_be_written() {
+    let job = Story::of(Kind::Job, 0, 999).with("SCALER_MAX_REPLICAS", "999");
+    for (seconds, starts, listings) in [(0, 160, 1), (0, 0, 0), (3, 24, 8), (100, 160, 10)] {
+        job.tick(seconds).await;
+        assert_eq!((job.calls("POST", "/start"), job.calls("GET", "/executions")), (starts, listings));
+    }
+    assert_eq!(job.state().scalers[0].known.calls, 11);
+
+    let mut plans = Story::fleet(170, 0, 2);
+    for number in 0..170 {
+        let id = plans.shared.world().cloud.arm.add(Kind::Plan, &format!("plan{number}"), 1);
+        plans = plans.with(&format!("SCALER__S{number}__TARGET"), &id);
+    }
+    plans.tick(0).await;
+    assert_eq!((plans.calls("GET", "/plan"), plans.calls("PATCH", "")), (160, 160));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_calls_take_earns_no_budget_and_a_subscription_that_is_gone_is_forgotten_once_refilled() {
+    let story = Story::of(Kind::ScaleSet, 1, 2);
+    story.shared.world().cloud.latency = Duration::from_secs(1);
+    story.tick(0).await;
+    let (budget, now) = (story.state().budgets["s1"].clone(), story.shared.world().cloud.now());
+    assert_eq!((budget.reads, budget.writes, now - budget.at.0), (198.0, 159.0, 1000));
+    let story = story.with("SCALER__S0__TARGET", "none");
+    story.tick(15).await;
+    assert!(story.state().budgets.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn scalers_that_a_slow_tick_did_not_reach_go_first_in_the_next_and_are_no_failure() {
+    let mut story = Story::fleet(600, 0, 1);
+    story
+        .settings
+        .iter_mut()
+        .filter(|(name, _)| name.ends_with("__TARGET"))
+        .for_each(|(_, target)| *target = "none".into());
+    story.shared.world().cloud.latency = Duration::from_secs(4);
+    let (outcome, first) = story.run(0, Trigger::Timer).await;
+    let second = story.tick(15).await;
+    assert_eq!((outcome, with_reason(&first, "deferred"), with_reason(&second, "deferred")), (Outcome::Fine, 216, 216));
+    assert!(first.scalers.iter().zip(&second.scalers).all(|(a, b)| a.depth.or(b.depth) == Some(1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn hanging_queues_get_one_round_of_their_own_and_return_to_the_rest_when_they_answer() {
+    let story = Story::fleet(300, 0, 0);
+    story.inject("GET", "/queue-1", usize::MAX, Effect::Hang);
+    story.inject("GET", "/queue-2", usize::MAX, Effect::Hang);
+    story.tick(0).await;
+    for _ in 0..2 {
+        let began = Instant::now();
+        let report = story.tick(15).await;
+        assert_eq!(
+            (began.elapsed().as_secs(), report.scalers.iter().filter(|row| row.depth.is_some()).count()),
+            (20, 78)
+        );
+    }
+    story.shared.world().cloud.heal();
+    story.tick(15).await;
+    assert!(story.state().scalers.iter().all(|entry| !entry.slow && entry.passed_over == 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scaler_whose_queues_were_only_partly_reached_may_go_out_but_not_in() {
+    for (count, reason) in [(1, "max-replicas"), (500, "depth-partial")] {
+        let story = Story::of(Kind::ScaleSet, count, 1).with("SCALER__S0__QUEUE", "queue-*");
+        (1..600).for_each(|queue| story.depth(queue, 1));
+        story.shared.world().cloud.storage.set_state(None);
+        story.shared.world().cloud.latency = Duration::from_secs(4);
+        assert_eq!(story.reason(0).await, reason);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_may_take_four_reads_time_and_the_claim_outlasts_it() {
+    let story = Story::of(Kind::ScaleSet, 1, 2).with("SCALER_REQUEST_TIMEOUT", "3s");
+    story.inject("PATCH", "", 1, Effect::Hang);
+    let (began, claim) = (Instant::now(), async { (sleep(Duration::from_secs(1)).await, story.state().claim).1 });
+    let (reason, claim) = tokio::join!(story.reason(0), claim);
+    assert_eq!(
+        (reason, began.elapsed().as_secs(), claim.map(|claim| claim.seconds)),
+        ("outcome-unknown", 12, Some(19))
+    );
+    assert_eq!(story.state().claim, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn scale_outs_go_first_and_writes_that_no_longer_fit_in_the_claim_are_left_for_the_next_tick() {
+    let story = Story::fleet(70, 5, 9);
+    (0..6).for_each(|queue| story.depth(queue, 1));
+    story.inject("PATCH", "", 64, Effect::Hang);
+    let report = story.tick(0).await;
+    assert!(report.scalers.iter().all(|row| (row.reason.code() == "deferred") == (row.depth == Some(1))));
+    assert_eq!(story.state().scalers.iter().filter(|entry| entry.operation.is_some()).count(), 64);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_or_wake_from_a_clock_that_was_since_set_back_blocks_nothing() {
+    for (set_back, expected) in [(2000, (Outcome::TooSoon, "another-instance")), (4000, (Outcome::Fine, "steady"))] {
+        let story = Story::of(Kind::ScaleSet, 1, 1);
+        story.run(0, Trigger::Wake).await;
+        let mut claimed = story.state();
+        claimed.claim = claimed.woken.map(|since| crate::state::Wait { since, seconds: 29 });
+        story.shared.world().store_skew = -set_back;
+        let woken = story.run(0, Trigger::Wake).await.0;
+        story.shared.world().cloud.storage.set_state(Some(claimed.encode().into()));
+        assert_eq!((woken, story.reason(0).await), expected);
+    }
+    let story = Story::of(Kind::ScaleSet, 1, 1);
+    story.run(0, Trigger::Wake).await;
+    assert_eq!(
+        [story.run(4, Trigger::Wake).await.0, story.run(1, Trigger::Wake).await.0],
+        [Outcome::TooSoon, Outcome::Fine]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stores_clock_rules_whatever_the_instances_own_says() {
+    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "45s");
+    for (skew, count) in [(0, 5), (3_600_000, 5), (-3_600_000, 5), (7_200_000, 0)] {
+        let (_, report) = story.shared.start(0, &story.settings, skew).0.tick(Trigger::Timer).await;
+        assert_eq!(
+            (report.time.unwrap().as_millisecond(), story.target(|set| set.count)),
+            (story.shared.world().cloud.now(), count)
+        );
+        sleep(Duration::from_secs(15)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rival_that_keeps_undoing_scale_ins_is_reported_and_left_alone_for_an_hour() {
+    let story = Story::of(Kind::ScaleSet, 9, 2);
+    for _ in 0..3 {
+        assert_eq!([story.reason(15).await, story.reason(15).await], ["low-demand", "steady"]);
+        story.target(|set| set.set_count(9));
+    }
+    assert_eq!(story.reason(15).await, "contested");
+    story.depth(0, 100);
+    assert_eq!(story.reason(15).await, "backlog");
+    story.depth(0, 2);
+    assert_eq!(story.reason(15).await, "contested");
+    let story = story.with("SCALER_MAX_REPLICAS", "50");
+    assert_eq!((story.reason(15).await, story.target(|set| set.count)), ("contested", 50));
+    assert_eq!([story.reason(3494).await, story.reason(1).await], ["contested", "low-demand"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_is_written_off_only_after_five_minutes_and_two_listings() {
+    for waits in [[299, 0, 1], [0, 299, 1]] {
+        let job = Story::of(Kind::Job, 0, 1);
+        job.inject("POST", "/start", 1, Effect::Drop);
+        assert!(!job.tick(0).await.scalers[0].applied);
+        assert_eq!(
+            [job.reason(waits[0]).await, job.reason(waits[1]).await, job.reason(waits[2]).await],
+            ["steady", "steady", "backlog"]
+        );
+    }
+    let job = Story::of(Kind::Job, 0, 1);
+    job.inject("POST", "/start", 1, Effect::Drop);
+    job.tick(0).await;
+    assert_eq!([job.reason(9000).await, job.reason(0).await], ["steady", "backlog"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_is_remembered_only_if_it_may_have_happened() {
+    for (effect, remembered) in [(Effect::Reply(arm::error(400, "BadRequest", "No.")), 0), (Effect::Drop, 1)] {
+        let plan = Story::of(Kind::Plan, 9, 2);
+        plan.inject("PATCH", "", 1, effect);
+        plan.tick(0).await;
+        let entry = &plan.state().scalers[0];
+        assert_eq!(
+            (entry.paced.len(), entry.operation.iter().count(), entry.history.changes.len()),
+            (remembered, remembered, 0)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_restarts_its_windows() {
+    let story = Story::of(Kind::ScaleSet, 1, 1).with("SCALER_SCALE_IN_DELAY", "30s");
+    story.tick(0).await;
+    story.depth(0, 5);
+    story.inject("PUT", "/blob/", 1, Effect::ApplyThenDrop);
+    story.inject("PUT", "/blob/", 1, Effect::Drop);
+    let (outcome, report) = story.run(15, Trigger::Timer).await;
+    assert_eq!((outcome, report.scalers[0].applied), (Outcome::Failed, true));
+
+    story.depth(0, 0);
+    for stored in [None, Some(story.state().encode().into())] {
+        story.shared.world().cloud.storage.set_state(stored.clone());
+        story.inject("GET", "/blob/", 3, Effect::Drop);
+        let (warm, _) = story.shared.start(0, &story.settings, 0);
+        let mut reasons = Vec::new();
+        for _ in 0..4 {
+            sleep(Duration::from_secs(15)).await;
+            reasons.push(warm.tick(Trigger::Timer).await.1.scalers[0].reason.code());
+        }
+        assert_eq!(reasons[2..], ["state-unavailable", if stored.is_some() { "missed-ticks" } else { "state-lost" }]);
+    }
+}

@@ -1,0 +1,187 @@
+//! The simulated network. Any call may fail before its effect or after it, hang, land late, or return stale data.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use stand_ins::{Answer, Cloud, Env, Response, arm};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::promises::Referee;
+use crate::azure::http::{Request, Transport};
+use crate::settings::Vars;
+use crate::tick::App;
+use crate::time::Time;
+
+const EPOCH: i64 = 1_800_000_000_000;
+
+pub struct World {
+    pub cloud: Cloud,
+    pub random: fastrand::Rng,
+    pub referee: Referee,
+    /// The share of calls that go wrong.
+    pub fault_rate: f64,
+    /// How far the state store's clock is from the truth, in milliseconds.
+    pub store_skew: i64,
+    began: Instant,
+    earlier_replies: HashMap<String, Response>,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub fn new(seed: u64) -> Self {
+        let (cloud, random, referee) = (Cloud::default(), fastrand::Rng::with_seed(seed), Referee::default());
+        let world = World {
+            cloud,
+            random,
+            referee,
+            fault_rate: 0.0,
+            store_skew: 0,
+            began: Instant::now(),
+            earlier_replies: HashMap::new(),
+        };
+        Self(Arc::new(Mutex::new(world)))
+    }
+
+    /// With the cloud's clock brought up to the virtual one.
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        world.cloud.frozen_at = Some(EPOCH + world.began.elapsed().as_millis() as i64);
+        world
+    }
+
+    /// A new process, whose own clock is `skew` milliseconds off.
+    pub fn start(&self, instance: usize, settings: &Env, skew: i64) -> (App, Arc<Wire>) {
+        let mut env = Cloud::app_settings("https://azure.test");
+        // `azure_identity` would look for the newer pair in the real environment.
+        let (endpoint, secret) = (env.remove("IDENTITY_ENDPOINT").unwrap(), env.remove("IDENTITY_HEADER").unwrap());
+        env.extend([("MSI_ENDPOINT".into(), endpoint), ("MSI_SECRET".into(), secret)]);
+        env.extend(settings.clone());
+        let wire = Arc::new(Wire {
+            shared: self.clone(),
+            instance,
+            calls_until_kill: Mutex::new(None),
+            killed: Notify::new(),
+        });
+        let shared = self.clone();
+        (App::new(&Vars::new(env), wire.clone(), Box::new(move || Time(shared.world().cloud.now() + skew))), wire)
+    }
+}
+
+pub struct Wire {
+    shared: Shared,
+    instance: usize,
+    pub calls_until_kill: Mutex<Option<u32>>,
+    pub killed: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Fine,
+    Refused,
+    LostBefore,
+    LostAfter,
+    Hangs,
+    LandsLate,
+    Stale,
+}
+
+impl World {
+    fn apply(&mut self, tick: usize, request: &stand_ins::Request) -> Answer {
+        let stored = self.cloud.storage.state();
+        let answer = self.cloud.answer(request.clone());
+        // Only the stories, which inject faults of their own, look at the record.
+        if self.referee.is_watching() {
+            self.cloud.calls.clear();
+        }
+        if let Answer::Reply(response) = &answer {
+            self.referee.applied(tick, request, response, stored, &self.cloud);
+        }
+        answer
+    }
+
+    fn refusal(&mut self, request: &stand_ins::Request) -> Response {
+        let echo = request.header("authorization").or(request.header("secret")).unwrap_or_default();
+        let refusals = [
+            (500, "InternalError"),
+            (503, "ServerBusy"),
+            (403, "AuthorizationFailed"),
+            (401, "Expired"),
+            (429, "Throttled"),
+            (409, "QuotaExceeded"),
+        ];
+        let (status, code) = refusals[self.random.usize(..refusals.len())];
+        arm::error(status, code, &format!("Refused: {echo}"))
+    }
+}
+
+#[async_trait]
+impl Transport for Wire {
+    async fn send(&self, request: &Request) -> Result<http::Response<Bytes>, String> {
+        let request = stand_ins::Request {
+            method: request.method.to_string(),
+            url: request.url.clone(),
+            headers: request.headers.clone(),
+            body: request.body.clone(),
+        };
+        let (tick, fate, latency) = {
+            let World { random, referee, cloud, fault_rate, .. } = &mut *self.shared.world();
+            let faults = [Fate::Refused, Fate::LostBefore, Fate::LostAfter, Fate::Hangs, Fate::LandsLate, Fate::Stale];
+            let fate = if random.f64() < *fault_rate { faults[random.usize(..faults.len())] } else { Fate::Fine };
+            let latency = if *fault_rate > 0.0 { random.u64(..400) } else { 0 };
+            (referee.sent(self.instance, &request, cloud.now()), fate, cloud.latency + Duration::from_millis(latency))
+        };
+        let dies = self
+            .calls_until_kill
+            .lock()
+            .unwrap()
+            .as_mut()
+            .is_some_and(|left| std::mem::replace(left, left.saturating_sub(1)) == 0);
+        sleep(latency).await;
+
+        let answer = match fate {
+            Fate::Refused => Answer::Reply(self.shared.world().refusal(&request)),
+            Fate::LostBefore => Answer::Drop,
+            Fate::Hangs => Answer::Hang,
+            Fate::LandsLate => {
+                let (shared, request) = (self.shared.clone(), request.clone());
+                tokio::spawn(async move {
+                    sleep(latency * 100).await;
+                    shared.world().apply(tick, &request);
+                });
+                Answer::Hang
+            }
+            Fate::Fine | Fate::LostAfter | Fate::Stale => self.shared.world().apply(tick, &request),
+        };
+        if dies {
+            self.killed.notify_one();
+        }
+        let mut reply = match answer {
+            _ if dies => std::future::pending().await,
+            Answer::Hang => std::future::pending().await,
+            Answer::Reply(reply) if fate != Fate::LostAfter => reply,
+            _ => return Err("the connection was reset".into()),
+        };
+
+        let world = &mut *self.shared.world();
+        // A job's listing lags, which its stand-in models. It does not forget an execution that it has shown.
+        if request.method == "GET"
+            && reply.status == 200
+            && world.fault_rate > 0.0
+            && !request.url.path().ends_with("/executions")
+        {
+            let earlier = world.earlier_replies.insert(request.url.to_string(), reply.clone());
+            reply = earlier.filter(|_| fate == Fate::Stale).unwrap_or(reply);
+        }
+        let skew = if request.url.path().starts_with("/blob") { world.store_skew } else { 0 };
+        reply.headers.retain(|(name, _)| *name != "date");
+        let reply = reply.with("date", stand_ins::http_date(world.cloud.now() + skew));
+        world.referee.delivered(tick, &request, &reply);
+        Ok(reply.into_http())
+    }
+}
