@@ -12,6 +12,9 @@ mod handler;
 mod history;
 mod lane;
 mod logging;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod parsers;
 mod plot;
 mod report;
 mod scaling;

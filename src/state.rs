@@ -218,3 +218,32 @@ impl State {
         serde_json::to_vec(self).expect("the state holds only strings, numbers and string-keyed maps")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Later releases may add fields, but must keep each of these.
+    fn assert_kept(stored: &Value, kept: &Value, path: &str) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, value)| assert_kept(value, &kept[key], &format!("{path}.{key}")))
+            }
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| assert_kept(item, &kept[index], &format!("{path}[{index}]"))),
+            _ => assert_eq!(stored, kept, "{path}"),
+        }
+    }
+
+    /// Never edit a fixture. A new format gets a new one.
+    #[test]
+    fn state_of_format_1_opens_whole() {
+        let fixture = include_bytes!("../tests/fixtures/state-v1.json");
+        let reopened = State::decode(fixture).unwrap().encode();
+        assert_kept(&serde_json::from_slice(fixture).unwrap(), &serde_json::from_slice(&reopened).unwrap(), "state");
+    }
+}

@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
-use super::http::{Request, Route, Transport, is_loopback};
+use super::http::{MIB, Request, Route, Transport, is_loopback};
 
 /// Clients are built on first use, because loading the system's roots costs more than a whole quiet tick.
 #[derive(Default)]
@@ -94,9 +94,9 @@ impl Transport for Network {
         while let Some(chunk) = incoming.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > request.most_bytes {
                 return Err(format!(
-                    "the reply from {} is over the limit of {} KiB",
+                    "the reply from {} is over the limit of {} MiB",
                     server(),
-                    request.most_bytes / 1024
+                    request.most_bytes / MIB
                 ));
             }
             body.extend_from_slice(&chunk);

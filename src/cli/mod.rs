@@ -1,12 +1,12 @@
 //! The command line: arguments here, and one file per command.
 
 mod doctor;
-mod elf;
+pub mod elf;
 mod init;
 mod output;
 mod package;
 mod progress;
-mod replay;
+pub mod replay;
 mod serve;
 mod simulate;
 mod status;

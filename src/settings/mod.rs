@@ -8,6 +8,8 @@ mod fields;
 pub mod file;
 mod floors;
 mod identity;
+#[cfg(test)]
+mod messy;
 mod names;
 mod policy;
 mod queues;

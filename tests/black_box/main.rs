@@ -16,6 +16,7 @@ mod init;
 mod job;
 mod kinds;
 mod kubernetes;
+mod limits;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod page;
@@ -23,6 +24,8 @@ mod queues;
 mod rig;
 mod scale_set;
 mod secrets;
+#[cfg(target_os = "linux")]
+mod soak;
 mod state;
 mod wake;
 mod what_if;

@@ -99,3 +99,11 @@ fn a_pause_holds_with_the_store_down_and_fallback_reaches_the_target() {
     rig.tick_after(35).is(1, "scale-out", "fallback");
     assert_eq!(rig.written(), [3]);
 }
+
+#[test]
+fn one_invisible_message_keeps_the_pool_off_zero() {
+    let rig = with_queues(Rig::new(4, 0), &[]);
+    rig.cloud().storage.set("jobs", 0, 1);
+    rig.tick().is(0, "scale-in", "low-demand");
+    assert_eq!(rig.count(), 1);
+}

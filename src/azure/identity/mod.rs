@@ -2,7 +2,7 @@
 
 mod sdk;
 mod source;
-mod token;
+pub mod token;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -64,7 +64,7 @@ async fn look_up(session: &Session<'_>) -> Result<Cluster, Failure> {
     })
 }
 
-fn parse(yaml: &str) -> Option<Cluster> {
+pub fn parse(yaml: &str) -> Option<Cluster> {
     // Aliases can expand a small document without bound, and AKS writes none.
     let mut events = Parser::new_from_str(yaml);
     loop {

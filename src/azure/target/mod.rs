@@ -1,7 +1,7 @@
 //! What can be scaled. Each kind has one file; this one lists them. A target never sees a policy.
 
 mod audit;
-mod cluster;
+pub mod cluster;
 mod container_app;
 mod id;
 mod job;

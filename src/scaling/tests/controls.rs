@@ -229,3 +229,26 @@ fn a_floor_across_midnight_belongs_to_the_day_it_starts_and_the_highest_wins() {
     assert_eq!(["2026-03-29T09:00:00Z", "2026-03-31T09:00:00Z", "2026-04-01T09:00:00Z"].map(layered), [5, 1, 5]);
     assert_eq!(Pool::of(0).with(&[("FLOORS", "00:00-24:00 UTC = 2")]).now(10), (2, "backlog"));
 }
+
+#[test]
+fn only_settings_that_need_a_peek_ask_for_one_and_only_thresholds_restart_the_window() {
+    let policy = |key, value| Pool::of(0).with(&[(key, value)]).policy;
+    let [plain, busy, visible, wait] =
+        [("DRY_RUN", ""), ("CONCURRENCY", "2"), ("QUEUE_LENGTH_STRATEGY", "visibleonly"), ("WAIT_GOAL", "1m")]
+            .map(|(key, value)| policy(key, value));
+    let needs = [&plain, &busy, &visible, &wait].map(|policy| (policy.needs_peek(), policy.can_go_by_depth_alone()));
+    assert_eq!(needs, [(false, true), (true, true), (true, false), (true, false)]);
+    assert_eq!(
+        [busy, visible, wait, policy("SCALE_IN_DELAY", "1h")].map(|policy| policy.measure() == plain.measure()),
+        [true, false, false, false]
+    );
+}
+
+#[test]
+fn an_observation_is_logged_with_only_what_it_needs_and_reads_back() {
+    let line = r#"{"time":1800000015.0,"depth":120,"peeked_ages":[41,40],"replicas":4,"ready":3}"#;
+    assert_eq!(
+        serde_json::to_string(&serde_json::from_str::<crate::scaling::Observation>(line).unwrap()).unwrap(),
+        line
+    );
+}

@@ -71,18 +71,6 @@ fn one_outage_does_not_pass_for_the_schedule() {
 }
 
 #[test]
-fn our_own_write_landing_late_is_no_outside_change_but_the_same_count_much_later_is() {
-    for (seconds, noticed) in [(105, false), (135, true)] {
-        let mut pool = Pool::of(0);
-        pool.now(50);
-        pool.seen.replicas = 0;
-        pool.during(seconds, 0);
-        pool.seen.replicas = 10;
-        assert_eq!(pool.decide_after(15, Some(0)).message.contains("someone else"), noticed);
-    }
-}
-
-#[test]
 fn a_pool_on_its_minimum_is_not_said_to_be_waiting() {
     assert_eq!(Pool::of(2).with(&[("MIN_REPLICAS", "2")]).now(0), (2, "min-replicas"));
 }
@@ -95,4 +83,46 @@ fn each_sentence_has_its_numbers() {
     let held =
         "1 message at 5 per replica needs 1 replica; 9 were wanted within the last 5m, which counts for another 4m30s";
     assert_eq!(pool.decide_after(30, Some(1)).message, held);
+}
+
+#[test]
+fn each_cause_of_a_restart_is_put_in_words() {
+    use crate::scaling::Reason::*;
+    for (cause, words) in [
+        (StateLost, "state was lost"),
+        (OutsideChange, "from outside"),
+        (ClockJump, "clock jumped"),
+        (MissedTicks, "gap between ticks"),
+        (DepthRecovered, "was unreadable"),
+        (SettingsChanged, "settings changed"),
+        (FirstSight, "first seen"),
+    ] {
+        let mut pool = Pool::of(10);
+        pool.memory.interrupt(cause);
+        let message = pool.decide_after(0, Some(0)).message;
+        assert!(message.contains(words) && message.ends_with("waits another 5m of 5m"), "{message}");
+    }
+}
+
+#[test]
+fn a_count_that_was_asked_for_and_withdrawn_is_an_outside_change_if_it_appears() {
+    let mut pool = Pool::of(0);
+    pool.now(50);
+    pool.memory.withdraw();
+    assert_eq!(pool.memory.replicas(), Some(0));
+    assert_eq!(pool.after(15, 0), (10, "outside-change"));
+    assert_eq!(pool.memory.replicas(), Some(10));
+}
+
+#[test]
+fn our_own_write_may_land_up_to_two_minutes_late() {
+    for (last_wait, noticed) in [(60, false), (61, true)] {
+        let mut pool = Pool::of(0);
+        pool.now(50);
+        pool.seen.replicas = 0;
+        pool.after(60, 0);
+        pool.after(last_wait, 0);
+        pool.seen.replicas = 10;
+        assert_eq!(pool.decide_after(0, Some(0)).message.contains("someone else"), noticed);
+    }
 }

@@ -433,3 +433,27 @@ async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_r
         assert_eq!(reasons[2..], ["state-unavailable", if stored.is_some() { "missed-ticks" } else { "state-lost" }]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scalers() {
+    let broken = Story::fleet(1, 1, 5).with("SCALER__S0__TOLERANCE", "lots").with("SCALER_CLOUD", "mars");
+    let report = broken.tick(0).await;
+    assert!(report.time.is_some() && with_reason(&report, "bad-settings") == 1);
+
+    let beaten = Story::fleet(1, 1, 5);
+    beaten.tick(0).await;
+    let lost = stand_ins::Response::new(412, Vec::new()).with("x-ms-error-code", "ConditionNotMet");
+    beaten.inject("PUT", ".json", 1, Effect::Reply(lost));
+    let report = beaten.tick(15).await;
+    assert!(report.time.is_some() && with_reason(&report, "another-instance") == 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
+    let story = Story::fleet(1, 1, 5);
+    let app = story.shared.start(0, &story.settings, 0).0;
+    let _running = app.held.lock().await;
+    let (outcome, report) = app.tick(Trigger::Timer).await;
+    assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
+    assert_eq!(report.error.as_deref(), Some("the tick passed its deadline"));
+}

@@ -155,6 +155,7 @@ impl Cloud {
 
     pub fn heal(&mut self) {
         self.faults.clear();
+        self.fault_at = None;
     }
 
     pub fn count(&self, method: &str, url_part: &str) -> usize {

@@ -1,0 +1,208 @@
+//! Every parser that we wrote, with valid samples and what must hold for any input at all.
+//!
+//! The property tests below and `tests/fuzz` both run these. None of this is in the program.
+
+use crate::azure::http::may_carry_token;
+use crate::azure::identity::token::parse_expires_on;
+use crate::azure::storage::Credential;
+use crate::azure::target::{ResourceId, Workload, cluster};
+use crate::cli::{elf, replay};
+use crate::scaling::{Memory, Observation, decide};
+use crate::settings::{self, Settings, Vars, file};
+use crate::simulator::trace;
+use crate::state::State;
+use crate::text::decode;
+use crate::words::span;
+
+pub struct Parser {
+    pub name: &'static str,
+    pub samples: &'static [&'static [u8]],
+    /// Panics if something that must hold does not.
+    pub check: fn(&[u8]),
+}
+
+pub static PARSERS: [Parser; 13] = [
+    Parser { name: "values", samples: &[b"1h30m", b"00:05:00", b"PT5M", b"5.0", b"50%", b"0,1", b"yes"], check: values },
+    Parser { name: "floors", samples: &[b"Mon-Fri 08:00-18:00 Europe/Berlin = 3; Sat,Sun 22:00-02:00 UTC = 1"], check: |input| decide_under("SCALER_FLOORS", input) },
+    Parser { name: "names", samples: &[b"SCALER__ORDERS__MAX_REPLICAS", b"scaler_dry_run", b"SCALER:A_B:TARGET"], check: |input| drop(read(&decode(input), "none")) },
+    Parser { name: "queues", samples: &[b"jobs, tenant-*", b"https://a.queue.core.windows.net/jobs?sv=1&spr=https,http&sig=x"], check: |input| account("SCALER_QUEUE", input) },
+    Parser {
+        name: "connection",
+        samples: &[b"DefaultEndpointsProtocol=https;AccountName=a;AccountKey=a2V5;EndpointSuffix=x.test", b"QueueEndpoint=http://q/a;SharedAccessSignature=?sig=x", b"UseDevelopmentStorage=true"],
+        check: |input| account("AzureWebJobsStorage", input),
+    },
+    Parser {
+        name: "target",
+        samples: &[b"https://portal.azure.com/#@t/resource/subscriptions/s/resourceGroups/g/providers/Microsoft.App/jobs/j/overview", b"work/pools.example.test/a"],
+        check: target,
+    },
+    Parser { name: "settings-file", samples: &[crate::app_files::SAMPLE_SETTINGS.as_bytes(), br#"[{"name": "A", "value": 5},]"#], check: |input| drop(file::parse(&decode(input))) },
+    Parser { name: "expiry", samples: &[b"1798304645", b"1/2/2027 12:04:05 PM +00:00", b"2026-12-26T17:04:05.0000000+00:00"], check: |input| drop(parse_expires_on(&decode(input)).map(|time| time.to_string())) },
+    Parser {
+        name: "kubeconfig",
+        samples: &[b"clusters:\n- cluster:\n    server: https://a.test:443\n    certificate-authority-data: Y2E=\n"],
+        check: |input| assert!(cluster::parse(&decode(input)).is_none_or(|cluster| may_carry_token(&cluster.server))),
+    },
+    Parser { name: "state", samples: &[include_bytes!("../tests/fixtures/state-v1.json")], check: state },
+    Parser { name: "trace", samples: &[b"second,messages\n0,3\n60,5\n", b"T\n\nZeit;n\n13.02.2026 08:00;1\n2/14/2026 8:00 PM;2", b"2026-02-01T08:00:00Z"], check: arrivals },
+    Parser {
+        name: "replay",
+        samples: &[br#"{"time": 15, "depth": 120, "peeked_ages": [41, 40], "replicas": 4, "ready": 3}
+{"time": 30, "depth": 99, "peeks": {"visible": 40, "invisible": 9, "full": true}, "replicas": 9, "lowest": 1, "highest": 30}"#],
+        check: |input| decide_on(Memory::default(), input.split(|byte| *byte == b'\n').filter_map(|line| Some(replay::observation(line).ok()??.1))),
+    },
+    Parser { name: "binary", samples: &[b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x02\0\x3e\0\x01\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x40\0\x38\0\0\0\x40\0\0\0\0\0"], check: |input| drop(elf::check(input)) },
+];
+
+/// One valid scaler, with this setting on top.
+fn read(name: &str, value: &str) -> Settings {
+    let base = [
+        ("AzureWebJobsStorage", "UseDevelopmentStorage=true"),
+        ("SCALER_QUEUE", "jobs"),
+        ("SCALER_TARGET", "none"),
+        ("SCALER_MAX_REPLICAS", "10"),
+    ];
+    let settings = Settings::read(
+        &Vars::new([(name.into(), value.into())]).over(base.map(|(name, value)| (name.into(), value.into()))),
+    );
+    assert!(settings.broken.iter().all(|broken| !broken.errors.is_empty()), "a scaler is refused with no reason");
+    settings
+}
+
+fn values(input: &[u8]) {
+    if let Ok(duration) = settings::duration(&decode(input)) {
+        let again = settings::duration(&span(duration)).expect("what we print can be set");
+        assert!(again.abs_diff(duration).as_secs() <= 1);
+    }
+    [
+        "SCALER_MAX_REPLICAS",
+        "SCALER_TOLERANCE",
+        "SCALER_MAX_STEP_OUT",
+        "SCALER_PAUSED",
+        "SCALER_WAIT_GOAL",
+        "SCALER_SCHEDULE",
+    ]
+    .iter()
+    .for_each(|name| decide_under(name, input));
+}
+
+fn decide_under(name: &str, input: &[u8]) {
+    for scaler in read(name, &decode(input)).scalers {
+        let seen = Observation { depth: Some(500), peeked_ages: Some(vec![9; 32]), ..Observation::default() };
+        assert!(decide(&scaler.policy, &Memory::default(), &seen).0.desired <= scaler.policy.max);
+    }
+}
+
+fn account(name: &str, input: &[u8]) {
+    for account in read(name, &decode(input)).accounts {
+        assert!(
+            account.url.query().is_none() && account.url.password().is_none(),
+            "a URL that is shown holds a secret"
+        );
+        assert!(may_carry_token(&account.url) || !matches!(account.credential, Credential::Identity(_)));
+    }
+}
+
+fn target(input: &[u8]) {
+    let text = decode(input);
+    if let Ok(id) = ResourceId::parse(&text) {
+        assert!(!id.path.contains(['?', '#', '%', '\\']) && !id.path.contains("/../"));
+        assert_eq!(ResourceId::parse(&id.path), Ok(id));
+    }
+    if let Ok(workload) = Workload::parse(&text) {
+        assert_eq!(Workload::parse(&workload.to_string()), Ok(workload));
+    }
+}
+
+fn state(input: &[u8]) {
+    let Ok(state) = State::decode(input) else { return };
+    assert_eq!(State::decode(&state.encode()).as_ref(), Ok(&state));
+    let time = crate::time::Time(state.report.time.unwrap_or_default().as_millisecond());
+    for entry in state.scalers {
+        let replicas = entry.memory.replicas().unwrap_or(3);
+        decide_on(
+            entry.memory,
+            [Observation {
+                time,
+                depth: Some(50),
+                peeked_ages: Some(vec![20; 32]),
+                replicas,
+                ..Observation::default()
+            }],
+        );
+    }
+}
+
+/// Whatever it is given, either policy gives a reason, and leaves a memory that can be stored.
+fn decide_on(memory: Memory, observations: impl IntoIterator<Item = Observation>) {
+    static POLICIES: std::sync::LazyLock<[crate::scaling::Policy; 2]> = std::sync::LazyLock::new(|| {
+        [("SCALER_WAIT_GOAL", "1m"), ("SCALER_MAX_STEP_OUT", "50%")]
+            .map(|(name, value)| read(name, value).scalers.remove(0).policy)
+    });
+    let mut memories = [memory.clone(), memory];
+    for seen in observations {
+        for (policy, memory) in POLICIES.iter().zip(&mut memories) {
+            let (decision, next) = decide(policy, memory, &seen);
+            assert!(!decision.message.is_empty() && (seen.depth.is_some() || decision.desired >= seen.replicas));
+            *memory =
+                serde_json::from_value(serde_json::to_value(next).expect("JSON")).expect("a memory that reads back");
+        }
+    }
+}
+
+fn arrivals(input: &[u8]) {
+    match trace::parse(&decode(input)) {
+        Ok(trace) => assert!(
+            trace.buckets.is_sorted_by_key(|bucket| bucket.start)
+                && trace.buckets.iter().all(|bucket| bucket.start >= 0.0 && bucket.seconds >= 0.0)
+        ),
+        Err(error) => assert!(error.starts_with("line ") || error.starts_with("the file"), "{error}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+
+    const TROUBLE: [&str; 22] = [
+        "",
+        "\"",
+        "'",
+        "\0",
+        "\n",
+        "é",
+        "\u{feff}",
+        "-",
+        ",",
+        ";",
+        "=",
+        "/",
+        "..",
+        "%2F",
+        "_",
+        "*",
+        "0",
+        "4294967295",
+        "18446744073709551615",
+        "1e308",
+        "{",
+        "[",
+    ];
+
+    #[test]
+    fn every_parser_survives_its_samples_however_they_are_damaged() {
+        for parser in &super::PARSERS {
+            let piece = prop_oneof![4 => select(&TROUBLE[..]).prop_map(|text| text.as_bytes().to_vec()), 1 => proptest::collection::vec(any::<u8>(), 0..4)];
+            let edits = proptest::collection::vec((any::<Index>(), 0..4usize, piece), 0..4);
+            proptest!(crate::settings::seeded(400), |(sample in select(parser.samples), edits in edits)| {
+                let mut input = sample.to_vec();
+                for (place, length, piece) in edits {
+                    let at = place.index(input.len() + 1);
+                    input.splice(at..input.len().min(at + length), piece);
+                }
+                (parser.check)(&input);
+            });
+        }
+    }
+}
