@@ -5,6 +5,8 @@
 mod forecast;
 mod gauge;
 mod pipeline;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

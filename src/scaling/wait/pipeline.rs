@@ -7,6 +7,8 @@ use crate::time::Time;
 
 /// Each start-up that is timed moves the estimate this share of the way to it.
 const LEARNING_RATE: f64 = 0.3;
+/// In seconds. The first timing has no usual one to be checked against, and a longer one is a hang or a clock's jump.
+const LONGEST_FIRST: f64 = 3600.0;
 const MOST_ORDERS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +43,10 @@ impl Pipeline {
             (Some(added), Some(asked)) => self.orders.push((asked, added)),
             (None, _) => self.cancel(known - seen.replicas),
         }
-        self.orders.iter_mut().for_each(|(asked, _)| *asked = (*asked).min(now));
+        // A gap may have been a jump of the clock, which must not be learned as a slow start.
+        let due_now = Time(now.0.saturating_sub((startup * 1000.0) as i64));
+        let earliest = if before.is_some() { Time(i64::MIN) } else { due_now };
+        self.orders.iter_mut().for_each(|(asked, _)| *asked = (*asked).max(earliest).min(now));
 
         let age = |asked: &Time| now.since(*asked).as_secs_f64();
         let due = self.orders.iter().filter(|(asked, _)| age(asked) >= startup).map(|(_, count)| count).sum::<u32>();
@@ -53,14 +58,14 @@ impl Pipeline {
         let ready = ready.min(seen.replicas);
         if let Some(lost) = self.ready.checked_sub(ready).filter(|lost| *lost > 0) {
             // They crashed, or were only assumed to be ready. Either way, they are due now.
-            self.orders.insert(0, (Time(now.0.saturating_sub((startup * 1000.0) as i64)), lost));
+            self.orders.insert(0, (due_now, lost));
         } else if let Some(took) =
             self.deliver(ready - self.ready).map(|asked| age(&asked)).filter(|_| timed && before.is_some())
         {
             // One replica that hung for an hour must not pass for the usual.
-            self.startup = Some(
-                self.startup.map_or(took, |usual| usual + LEARNING_RATE * (took.min(3.0 * usual.max(15.0)) - usual)),
-            );
+            self.startup = Some(self.startup.map_or(took.min(LONGEST_FIRST.max(startup)), |usual| {
+                usual + LEARNING_RATE * (took.min(3.0 * usual.max(15.0)) - usual)
+            }));
         }
         (self.ready, self.watched) = (ready, matches!(evidence, Evidence::Exactly(_)) && !self.orders.is_empty());
         while self.orders.len() > MOST_ORDERS {

@@ -457,3 +457,13 @@ async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
     assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
     assert_eq!(report.error.as_deref(), Some("the tick passed its deadline"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_process_tells_first_sight_from_a_blob_that_was_deleted_under_it() {
+    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "5m");
+    let app = story.shared.start(0, &story.settings, 0).0;
+    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "first-sight");
+    story.shared.world().cloud.storage.set_state(None);
+    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "state-lost");
+    assert_eq!(story.state().scalers.len(), 1);
+}

@@ -1,0 +1,72 @@
+//! The edges of the gauge, which whole runs rarely meet.
+
+use std::time::Duration;
+
+use super::gauge::Sample;
+use super::pipeline::{Evidence, Pipeline};
+use super::{Estimates, Gauge, Setting, WaitGoal};
+use crate::scaling::Observation;
+use crate::time::Time;
+
+/// One tick with four ready replicas and a goal of a minute.
+fn look(gauge: &mut Gauge, second: i64, in_flight: u64, ages: &[u32]) -> Sample {
+    let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
+    let setting =
+        Setting { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
+    let depth = in_flight + ages.len() as u64;
+    let seen = Observation {
+        time: Time::from_seconds(second),
+        depth: Some(depth),
+        peeked_ages: Some(ages.to_vec()),
+        replicas: 4,
+        ready: Some(4),
+        ..Observation::default()
+    };
+    gauge.update(&setting, depth, &seen)
+}
+
+#[test]
+fn the_load_starts_from_the_work_in_flight_and_a_repeated_instant_teaches_nothing() {
+    let mut gauge = Gauge::default();
+    look(&mut gauge, 0, 3, &[]);
+    assert_eq!(gauge.load, 3.0);
+    look(&mut gauge, 0, 4, &[0, 0]);
+    assert_eq!(gauge.load, 3.0);
+}
+
+#[test]
+fn idle_time_adds_up_until_there_is_any_work() {
+    let mut gauge = Gauge::default();
+    let ticks: [(i64, u64, &[u32]); 6] =
+        [(0, 0, &[]), (15, 0, &[]), (45, 0, &[]), (60, 1, &[1]), (75, 0, &[]), (90, 1, &[])];
+    let idle = ticks.map(|(second, in_flight, ages)| {
+        look(&mut gauge, second, in_flight, ages);
+        gauge.idle
+    });
+    assert_eq!(idle, [0.0, 15.0, 45.0, 0.0, 15.0, 0.0]);
+}
+
+#[test]
+fn a_new_message_counts_as_delayed_only_if_it_is_older_than_the_tick_by_over_a_second() {
+    let oldest = [16, 17].map(|age| {
+        let mut gauge = Gauge::default();
+        look(&mut gauge, 0, 4, &[]);
+        look(&mut gauge, 15, 4, &[age]).true_oldest
+    });
+    assert_eq!(oldest, [16.5, 7.5]);
+}
+
+#[test]
+fn a_jump_of_the_clock_is_not_learned_as_a_start_up_time() {
+    let learned = |noticed: bool| {
+        let mut pipeline = Pipeline::default();
+        let jump = (!noticed).then_some(15);
+        for (second, before, ready) in [(15, Some(0), 0), (86_400, jump, 0), (86_415, Some(86_400), 1)] {
+            let time = Time::from_seconds(second);
+            let seen = Observation { time, replicas: 1, ready: Some(ready), ..Observation::default() };
+            pipeline.update(&seen, before.map(Time::from_seconds), Evidence::Exactly(ready), 60.0);
+        }
+        pipeline.startup
+    };
+    assert_eq!([learned(true), learned(false)], [Some(75.0), Some(3600.0)]);
+}
