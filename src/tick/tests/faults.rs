@@ -34,7 +34,7 @@ impl Run {
     fn new(seed: u64) -> Self {
         let shared = Shared::new(seed);
         let mut world = shared.world();
-        let rules = Rules { writes_nothing: false, by_depth: seed / 6 % 2 == 0, min: world.random.u32(..2) };
+        let rules = Rules { writes_nothing: false, by_depth: (seed / 6).is_multiple_of(2), min: world.random.u32(..2) };
         let mut settings = stand_ins::env([
             ("SCALER_QUEUE_LENGTH", "1"),
             ("SCALER_TOLERANCE", "0"),
