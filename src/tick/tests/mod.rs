@@ -2,5 +2,7 @@
 
 mod faults;
 mod promises;
+mod store;
 mod stories;
+mod story;
 mod wire;

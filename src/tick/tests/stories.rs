@@ -3,97 +3,13 @@
 use std::time::Duration;
 
 use serde_json::json;
-use stand_ins::arm::{self, Kind, Resource};
-use stand_ins::{Effect, Env};
+use stand_ins::Effect;
+use stand_ins::arm::{self, Kind};
 use tokio::time::{Instant, sleep};
 
-use super::wire::Shared;
-use crate::report::Report;
-use crate::state::State;
 use crate::tick::{Outcome, Trigger};
 
-struct Story {
-    shared: Shared,
-    settings: Env,
-}
-
-impl Story {
-    /// Scale sets with one message per replica and no delay.
-    fn fleet(size: usize, count: u32, depth: u64) -> Self {
-        let shared = Shared::new(0);
-        let mut settings = shared.world().cloud.add_fleet(size, count, depth);
-        settings.extend(stand_ins::env([
-            ("SCALER_QUEUE_LENGTH", "1"),
-            ("SCALER_TOLERANCE", "0"),
-            ("SCALER_SCALE_IN_DELAY", "0"),
-        ]));
-        Self { shared, settings }
-    }
-
-    fn of(kind: Kind, count: u32, depth: u64) -> Self {
-        let story = Self::fleet(1, 0, depth);
-        let id = story.shared.world().cloud.arm.add(kind, "only", count);
-        story.with("SCALER__S0__TARGET", &id)
-    }
-
-    fn with(mut self, name: &str, value: &str) -> Self {
-        self.settings.insert(name.into(), value.into());
-        self
-    }
-
-    fn target<T>(&self, use_it: impl FnOnce(&mut Resource) -> T) -> T {
-        use_it(self.shared.world().cloud.arm.get(&self.settings["SCALER__S0__TARGET"]))
-    }
-
-    fn depth(&self, queue: usize, depth: u64) {
-        self.shared.world().cloud.storage.set_depth(&format!("queue-{queue}"), depth);
-    }
-
-    fn inject(&self, method: &'static str, url_part: &str, times: usize, effect: Effect) {
-        self.shared.world().cloud.inject(method, url_part, times, effect);
-    }
-
-    /// In the last tick.
-    fn calls(&self, method: &str, url_part: &str) -> usize {
-        self.shared.world().cloud.count(method, url_part)
-    }
-
-    fn state(&self) -> State {
-        State::decode(&self.shared.world().cloud.storage.state().unwrap()).unwrap()
-    }
-
-    /// One tick of a new process, this much later.
-    async fn run(&self, seconds: u64, trigger: Trigger) -> (Outcome, Report) {
-        sleep(Duration::from_secs(seconds)).await;
-        self.shared.world().cloud.calls.clear();
-        self.shared.start(0, &self.settings, 0).0.tick(trigger).await
-    }
-
-    async fn tick(&self, seconds: u64) -> Report {
-        self.run(seconds, Trigger::Timer).await.1
-    }
-
-    async fn reason(&self, seconds: u64) -> &'static str {
-        self.tick(seconds).await.scalers[0].reason.code()
-    }
-
-    /// The seconds between each write and the next, with a tick every 15.
-    async fn pauses_between_writes(&self, writes: usize) -> Vec<u64> {
-        let mut times = Vec::new();
-        for tick in 0..1000 {
-            self.tick(15).await;
-            times.extend((self.calls("PATCH", "") > 0).then_some(tick * 15));
-            if times.len() == writes {
-                break;
-            }
-        }
-        times.windows(2).map(|pair| pair[1] - pair[0]).collect()
-    }
-}
-
-fn with_reason(report: &Report, code: &str) -> usize {
-    report.scalers.iter().filter(|row| row.reason.code() == code).count()
-}
+use super::story::{Story, with_reason};
 
 #[tokio::test(start_paused = true)]
 async fn failed_writes_are_retried_at_once_twice_and_then_ever_more_slowly_until_one_works() {
@@ -330,39 +246,6 @@ async fn scale_outs_go_first_and_writes_that_no_longer_fit_in_the_claim_are_left
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_claim_or_wake_from_a_clock_that_was_since_set_back_blocks_nothing() {
-    for (set_back, expected) in [(2000, (Outcome::TooSoon, "another-instance")), (4000, (Outcome::Fine, "steady"))] {
-        let story = Story::of(Kind::ScaleSet, 1, 1);
-        story.run(0, Trigger::Wake).await;
-        let mut claimed = story.state();
-        claimed.claim = claimed.woken.map(|since| crate::state::Wait { since, seconds: 29 });
-        story.shared.world().store_skew = -set_back;
-        let woken = story.run(0, Trigger::Wake).await.0;
-        story.shared.world().cloud.storage.set_state(Some(claimed.encode().into()));
-        assert_eq!((woken, story.reason(0).await), expected);
-    }
-    let story = Story::of(Kind::ScaleSet, 1, 1);
-    story.run(0, Trigger::Wake).await;
-    assert_eq!(
-        [story.run(4, Trigger::Wake).await.0, story.run(1, Trigger::Wake).await.0],
-        [Outcome::TooSoon, Outcome::Fine]
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_stores_clock_rules_whatever_the_instances_own_says() {
-    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "45s");
-    for (skew, count) in [(0, 5), (3_600_000, 5), (-3_600_000, 5), (7_200_000, 0)] {
-        let (_, report) = story.shared.start(0, &story.settings, skew).0.tick(Trigger::Timer).await;
-        assert_eq!(
-            (report.time.unwrap().as_millisecond(), story.target(|set| set.count)),
-            (story.shared.world().cloud.now(), count)
-        );
-        sleep(Duration::from_secs(15)).await;
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_rival_that_keeps_undoing_scale_ins_is_reported_and_left_alone_for_an_hour() {
     let story = Story::of(Kind::ScaleSet, 9, 2);
     for _ in 0..3 {
@@ -408,62 +291,4 @@ async fn a_change_is_remembered_only_if_it_may_have_happened() {
             (remembered, remembered, 0)
         );
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_restarts_its_windows() {
-    let story = Story::of(Kind::ScaleSet, 1, 1).with("SCALER_SCALE_IN_DELAY", "30s");
-    story.tick(0).await;
-    story.depth(0, 5);
-    story.inject("PUT", "/blob/", 1, Effect::ApplyThenDrop);
-    story.inject("PUT", "/blob/", 1, Effect::Drop);
-    let (outcome, report) = story.run(15, Trigger::Timer).await;
-    assert_eq!((outcome, report.scalers[0].applied), (Outcome::Failed, true));
-
-    story.depth(0, 0);
-    for stored in [None, Some(story.state().encode().into())] {
-        story.shared.world().cloud.storage.set_state(stored.clone());
-        story.inject("GET", "/blob/", 3, Effect::Drop);
-        let (warm, _) = story.shared.start(0, &story.settings, 0);
-        let mut reasons = Vec::new();
-        for _ in 0..4 {
-            sleep(Duration::from_secs(15)).await;
-            reasons.push(warm.tick(Trigger::Timer).await.1.scalers[0].reason.code());
-        }
-        assert_eq!(reasons[2..], ["state-unavailable", if stored.is_some() { "missed-ticks" } else { "state-lost" }]);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scalers() {
-    let broken = Story::fleet(1, 1, 5).with("SCALER__S0__TOLERANCE", "lots").with("SCALER_CLOUD", "mars");
-    let report = broken.tick(0).await;
-    assert!(report.time.is_some() && with_reason(&report, "bad-settings") == 1);
-
-    let beaten = Story::fleet(1, 1, 5);
-    beaten.tick(0).await;
-    let lost = stand_ins::Response::new(412, Vec::new()).with("x-ms-error-code", "ConditionNotMet");
-    beaten.inject("PUT", ".json", 1, Effect::Reply(lost));
-    let report = beaten.tick(15).await;
-    assert!(report.time.is_some() && with_reason(&report, "another-instance") == 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
-    let story = Story::fleet(1, 1, 5);
-    let app = story.shared.start(0, &story.settings, 0).0;
-    let _running = app.held.lock().await;
-    let (outcome, report) = app.tick(Trigger::Timer).await;
-    assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
-    assert_eq!(report.error.as_deref(), Some("the tick passed its deadline"));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_warm_process_tells_first_sight_from_a_blob_that_was_deleted_under_it() {
-    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "5m");
-    let app = story.shared.start(0, &story.settings, 0).0;
-    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "first-sight");
-    story.shared.world().cloud.storage.set_state(None);
-    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "state-lost");
-    assert_eq!(story.state().scalers.len(), 1);
 }

@@ -1,0 +1,129 @@
+//! Stories about the state blob: claims, clocks, lost replies and lost state.
+
+use std::time::Duration;
+
+use stand_ins::Effect;
+use stand_ins::arm::Kind;
+use tokio::time::sleep;
+
+use crate::state::State;
+use crate::tick::{Outcome, Trigger};
+
+use super::story::{Story, with_reason};
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_or_wake_from_a_clock_that_was_since_set_back_blocks_nothing() {
+    for (set_back, expected) in [(2000, (Outcome::TooSoon, "another-instance")), (4000, (Outcome::Fine, "steady"))] {
+        let story = Story::of(Kind::ScaleSet, 1, 1);
+        story.run(0, Trigger::Wake).await;
+        let mut claimed = story.state();
+        claimed.claim = claimed.woken.map(|since| crate::state::Wait { since, seconds: 29 });
+        story.shared.world().store_skew = -set_back;
+        let woken = story.run(0, Trigger::Wake).await.0;
+        story.shared.world().cloud.storage.set_state(Some(claimed.encode().into()));
+        assert_eq!((woken, story.reason(0).await), expected);
+    }
+    let story = Story::of(Kind::ScaleSet, 1, 1);
+    story.run(0, Trigger::Wake).await;
+    assert_eq!(
+        [story.run(4, Trigger::Wake).await.0, story.run(1, Trigger::Wake).await.0],
+        [Outcome::TooSoon, Outcome::Fine]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stores_clock_rules_whatever_the_instances_own_says() {
+    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "45s");
+    for (skew, count) in [(0, 5), (3_600_000, 5), (-3_600_000, 5), (7_200_000, 0)] {
+        let (_, report) = story.shared.start(0, &story.settings, skew).0.tick(Trigger::Timer).await;
+        assert_eq!(
+            (report.time.unwrap().as_millisecond(), story.target(|set| set.count)),
+            (story.shared.world().cloud.now(), count)
+        );
+        sleep(Duration::from_secs(15)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_restarts_its_windows() {
+    let story = Story::of(Kind::ScaleSet, 1, 1).with("SCALER_SCALE_IN_DELAY", "30s");
+    story.tick(0).await;
+    story.depth(0, 5);
+    story.inject("PUT", "/blob/", 1, Effect::ApplyThenDrop);
+    story.inject("PUT", "/blob/", 1, Effect::Drop);
+    let (outcome, report) = story.run(15, Trigger::Timer).await;
+    assert_eq!((outcome, report.scalers[0].applied), (Outcome::Failed, true));
+
+    story.depth(0, 0);
+    for stored in [None, Some(story.state().encode().into())] {
+        story.shared.world().cloud.storage.set_state(stored.clone());
+        story.inject("GET", "/blob/", 3, Effect::Drop);
+        let (warm, _) = story.shared.start(0, &story.settings, 0);
+        let mut reasons = Vec::new();
+        for _ in 0..4 {
+            sleep(Duration::from_secs(15)).await;
+            reasons.push(warm.tick(Trigger::Timer).await.1.scalers[0].reason.code());
+        }
+        assert_eq!(reasons[2..], ["state-unavailable", if stored.is_some() { "missed-ticks" } else { "state-lost" }]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scalers() {
+    let broken = Story::fleet(1, 1, 5).with("SCALER__S0__TOLERANCE", "lots").with("SCALER_CLOUD", "mars");
+    let report = broken.tick(0).await;
+    assert!(report.time.is_some() && with_reason(&report, "bad-settings") == 1);
+
+    let beaten = Story::fleet(1, 1, 5);
+    beaten.tick(0).await;
+    let lost = stand_ins::Response::new(412, Vec::new()).with("x-ms-error-code", "ConditionNotMet");
+    beaten.inject("PUT", ".json", 1, Effect::Reply(lost));
+    let report = beaten.tick(15).await;
+    assert!(report.time.is_some() && with_reason(&report, "another-instance") == 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
+    let story = Story::fleet(1, 1, 5);
+    let app = story.shared.start(0, &story.settings, 0).0;
+    let _running = app.held.lock().await;
+    let (outcome, report) = app.tick(Trigger::Timer).await;
+    assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
+    assert_eq!(report.error.as_deref(), Some("the tick passed its deadline"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_process_tells_first_sight_from_a_blob_that_was_deleted_under_it() {
+    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "5m");
+    let app = story.shared.start(0, &story.settings, 0).0;
+    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "first-sight");
+    story.shared.world().cloud.storage.set_state(None);
+    assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "state-lost");
+    assert_eq!(story.state().scalers.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_commit_that_may_have_landed_is_looked_up_and_the_blob_then_says_whose_it_was() {
+    let refused = Effect::Reply(stand_ins::storage::error(403, "AuthorizationPermissionMismatch"));
+    for (effect, overtaken, expected) in [
+        (Effect::ApplyThenDrop, false, ("low-demand", 2)),
+        (Effect::Drop, false, ("state-unavailable", 2)),
+        (Effect::Hang, true, ("another-instance", 2)),
+        (refused, false, ("state-unavailable", 1)),
+    ] {
+        let story = Story::of(Kind::ScaleSet, 5, 5);
+        story.tick(0).await;
+        story.depth(0, 2);
+        story.inject("PUT", ".json", 1, effect);
+        let other = async {
+            sleep(Duration::from_secs(16)).await;
+            if overtaken {
+                story.shared.world().cloud.storage.set_state(Some(State::default().encode().into()));
+            }
+        };
+        let (report, ()) = tokio::join!(story.tick(15), other);
+        let row = &report.scalers[0];
+        assert_eq!((row.reason.code(), story.calls("GET", ".json")), expected);
+        assert!(!row.message.starts_with(';'), "{}", row.message);
+    }
+}

@@ -1,0 +1,95 @@
+//! A scripted app on a virtual clock, for tests that tell one story each.
+
+use std::time::Duration;
+
+use stand_ins::arm::{Kind, Resource};
+use stand_ins::{Effect, Env};
+use tokio::time::sleep;
+
+use super::wire::Shared;
+use crate::report::Report;
+use crate::state::State;
+use crate::tick::{Outcome, Trigger};
+
+pub struct Story {
+    pub shared: Shared,
+    pub settings: Env,
+}
+
+impl Story {
+    /// Scale sets with one message per replica and no delay.
+    pub fn fleet(size: usize, count: u32, depth: u64) -> Self {
+        let shared = Shared::new(0);
+        let mut settings = shared.world().cloud.add_fleet(size, count, depth);
+        settings.extend(stand_ins::env([
+            ("SCALER_QUEUE_LENGTH", "1"),
+            ("SCALER_TOLERANCE", "0"),
+            ("SCALER_SCALE_IN_DELAY", "0"),
+        ]));
+        Self { shared, settings }
+    }
+
+    pub fn of(kind: Kind, count: u32, depth: u64) -> Self {
+        let story = Self::fleet(1, 0, depth);
+        let id = story.shared.world().cloud.arm.add(kind, "only", count);
+        story.with("SCALER__S0__TARGET", &id)
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn target<T>(&self, use_it: impl FnOnce(&mut Resource) -> T) -> T {
+        use_it(self.shared.world().cloud.arm.get(&self.settings["SCALER__S0__TARGET"]))
+    }
+
+    pub fn depth(&self, queue: usize, depth: u64) {
+        self.shared.world().cloud.storage.set_depth(&format!("queue-{queue}"), depth);
+    }
+
+    pub fn inject(&self, method: &'static str, url_part: &str, times: usize, effect: Effect) {
+        self.shared.world().cloud.inject(method, url_part, times, effect);
+    }
+
+    /// In the last tick.
+    pub fn calls(&self, method: &str, url_part: &str) -> usize {
+        self.shared.world().cloud.count(method, url_part)
+    }
+
+    pub fn state(&self) -> State {
+        State::decode(&self.shared.world().cloud.storage.state().unwrap()).unwrap()
+    }
+
+    /// One tick of a new process, this much later.
+    pub async fn run(&self, seconds: u64, trigger: Trigger) -> (Outcome, Report) {
+        sleep(Duration::from_secs(seconds)).await;
+        self.shared.world().cloud.calls.clear();
+        self.shared.start(0, &self.settings, 0).0.tick(trigger).await
+    }
+
+    pub async fn tick(&self, seconds: u64) -> Report {
+        self.run(seconds, Trigger::Timer).await.1
+    }
+
+    pub async fn reason(&self, seconds: u64) -> &'static str {
+        self.tick(seconds).await.scalers[0].reason.code()
+    }
+
+    /// The seconds between each write and the next, with a tick every 15.
+    pub async fn pauses_between_writes(&self, writes: usize) -> Vec<u64> {
+        let mut times = Vec::new();
+        for tick in 0..1000 {
+            self.tick(15).await;
+            times.extend((self.calls("PATCH", "") > 0).then_some(tick * 15));
+            if times.len() == writes {
+                break;
+            }
+        }
+        times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+}
+
+pub fn with_reason(report: &Report, code: &str) -> usize {
+    report.scalers.iter().filter(|row| row.reason.code() == code).count()
+}
