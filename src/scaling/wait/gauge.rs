@@ -39,7 +39,7 @@ pub struct Gauge {
     #[serde(skip_serializing_if = "is_default")]
     unproven: f64,
     /// Messages that started late, and all that started.
-    late: (f64, f64),
+    pub(super) late: (f64, f64),
     /// Invisible messages that no slot can be holding: delayed ones, and those awaiting a retry.
     #[serde(skip_serializing_if = "is_default")]
     parked: Invisible,

@@ -8,12 +8,12 @@ use super::{Estimates, Gauge, Setting, WaitGoal};
 use crate::scaling::Observation;
 use crate::time::Time;
 
-/// One tick with four ready replicas and a goal of a minute.
-fn look(gauge: &mut Gauge, second: i64, in_flight: u64, ages: &[u32]) -> Sample {
+/// One tick with four ready replicas and a goal of a minute. The peek shows `ages`, and the rest is `unpeeked`.
+fn look(gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
     let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
     let setting =
         Setting { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
-    let depth = in_flight + ages.len() as u64;
+    let depth = unpeeked + ages.len() as u64;
     let seen = Observation {
         time: Time::from_seconds(second),
         depth: Some(depth),
@@ -54,6 +54,44 @@ fn a_new_message_counts_as_delayed_only_if_it_is_older_than_the_tick_by_over_a_s
         look(&mut gauge, 15, 4, &[age]).true_oldest
     });
     assert_eq!(oldest, [16.5, 7.5]);
+}
+
+/// The messages counted as late between two ticks, in a queue that has not been clear for over a minute.
+fn late_between(unpeeked: u64, before: &[u32], seconds: i64, after: &[u32]) -> f64 {
+    let mut gauge = Gauge::default();
+    for second in [0, 90, 100] {
+        look(&mut gauge, second, unpeeked, before);
+    }
+    gauge.late = (0.0, 0.0);
+    look(&mut gauge, 100 + seconds, unpeeked, after);
+    (gauge.late.0 * 10.0).round() / 10.0
+}
+
+#[test]
+fn a_peeked_message_is_late_if_it_starts_with_the_goal_passed_midway_between_the_ticks() {
+    assert_eq!(late_between(4, &[70, 56, 30, 20], 10, &[30]), 2.0);
+    assert_eq!(late_between(4, &[70, 52], 10, &[62]), 1.0, "the one that still waits was not overdue");
+    assert_eq!(late_between(4, &[60, 30], 10, &[70]), 0.0, "the overdue one has not started");
+    assert_eq!(late_between(4, &[54; 32], 20, &[]), 0.0, "all were peeked, so none is guessed at");
+}
+
+#[test]
+fn behind_a_full_peek_the_waits_are_taken_to_be_spread_evenly() {
+    // Of 1,000, 320 start. The 32 peeked were late. The rest waited 45.5 to 65.5 seconds, so 27.5% of them over 60.
+    assert_eq!(late_between(972, &[60; 32], 10, &[50; 32]), 32.0 + 79.2);
+}
+
+#[test]
+fn messages_are_overdue_only_once_the_queue_has_been_backlogged_for_long_enough() {
+    let late = [(45, 55), (46, 56)].map(|(first, second)| {
+        let mut gauge = Gauge::default();
+        for second in [0, first, second] {
+            look(&mut gauge, second, 4, &[500]);
+        }
+        look(&mut gauge, second + 10, 4, &[]);
+        gauge.late.0
+    });
+    assert_eq!(late, [0.0, 1.0]);
 }
 
 #[test]

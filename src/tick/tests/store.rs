@@ -6,7 +6,9 @@ use stand_ins::Effect;
 use stand_ins::arm::Kind;
 use tokio::time::sleep;
 
+use crate::azure::storage::MOST_STATE_BYTES;
 use crate::state::State;
+use crate::tick::store::{Commit, Held};
 use crate::tick::{Outcome, Trigger};
 
 use super::story::{Story, with_reason};
@@ -124,6 +126,43 @@ async fn only_a_commit_that_may_have_landed_is_looked_up_and_the_blob_then_says_
         let (report, ()) = tokio::join!(story.tick(15), other);
         let row = &report.scalers[0];
         assert_eq!((row.reason.code(), story.calls("GET", ".json")), expected);
-        assert!(!row.message.starts_with(';'), "{}", row.message);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_process_keeps_what_it_could_not_save_while_the_blob_is_unchanged() {
+    let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "30s");
+    let app = story.shared.start(0, &story.settings, 0).0;
+    app.tick(Trigger::Timer).await;
+    story.inject("PUT", ".json", 1, Effect::Drop);
+    let mut outcomes = Vec::new();
+    for _ in 0..2 {
+        sleep(Duration::from_secs(15)).await;
+        outcomes.push(app.tick(Trigger::Timer).await.0);
+    }
+    assert_eq!((outcomes, story.target(|set| set.count)), (vec![Outcome::Failed, Outcome::Fine], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_lost_a_race_still_keeps_the_stores_time_when_the_store_then_fails() {
+    let story = Story::of(Kind::ScaleSet, 1, 1);
+    let app = story.shared.start(0, &story.settings, 3_600_000).0;
+    story.inject("PUT", ".json", 1, Effect::Reply(stand_ins::storage::error(412, "ConditionNotMet")));
+    assert_eq!(with_reason(&app.tick(Trigger::Timer).await.1, "another-instance"), 1);
+    story.inject("GET", ".json", usize::MAX, Effect::Drop);
+    let time = app.tick(Trigger::Timer).await.1.time;
+    assert_eq!(time.unwrap().as_millisecond(), story.shared.world().cloud.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn state_is_written_up_to_the_size_that_can_be_read_back() {
+    let story = Story::of(Kind::ScaleSet, 1, 1);
+    let app = story.shared.start(0, &story.settings, 0).0;
+    let (blob, mut held) = (&app.clients.as_ref().unwrap().blob, Held::default());
+    held.state.report.error = Some(String::new());
+    held.commit(blob).await;
+    held.state.report.error = Some("x".repeat(MOST_STATE_BYTES - held.state.encode().len()));
+    assert!(matches!(held.commit(blob).await, Commit::Done));
+    held.state.report.error.as_mut().unwrap().push('x');
+    assert!(matches!(held.commit(blob).await, Commit::Failed(error) if error.contains("32 MiB")));
 }

@@ -292,3 +292,14 @@ async fn a_change_is_remembered_only_if_it_may_have_happened() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_ticks_own_clause_follows_the_decisions_or_stands_alone() {
+    let story = Story::of(Kind::ScaleSet, 1, 5).with("SCALER_DRY_RUN", "true");
+    story.inject("GET", "/only?", 1, Effect::Drop);
+    assert_eq!(story.tick(0).await.scalers[0].message, "the target could not be read, so it is not written");
+    assert_eq!(
+        story.tick(15).await.scalers[0].message,
+        "5 messages at 1 per replica need 5 replicas; DRY_RUN is on, so 1 is not changed to 5"
+    );
+}
