@@ -1,6 +1,6 @@
-//! The host's protocol, the logs, and the commands' exit codes.
+//! The host's protocol, and the commands' exit codes.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rig::{Rig, says};
 
@@ -53,26 +53,6 @@ fn with_no_settings_at_all_the_handler_names_what_is_missing() {
     assert_eq!(host.tick(), 500);
     says(&host.status().to_string(), &missing);
     assert_eq!(rig.run(&["tick"]).says(&missing).code, 2);
-}
-
-#[test]
-fn logs_are_json_lines_with_the_invocation_id_and_failures_go_to_stderr() {
-    let rig = Rig::new(0, 42);
-    let host = rig.host();
-    host.tick();
-    assert_eq!(host.process.stderr(), "");
-    let decision = &host.events("decision")[0];
-    assert_eq!(decision["invocation_id"], "00000000-0000-0000-0000-000000000001");
-    assert_eq!((&decision["depth"], &decision["replicas"], &decision["desired"]), (&json!(42), &json!(0), &json!(9)));
-
-    rig.cloud().storage.queues.clear();
-    assert_eq!(host.tick(), 500);
-    let failure: Value = serde_json::from_str(&host.process.stderr()).unwrap();
-    assert_eq!(
-        (&failure["level"], &failure["invocation_id"]),
-        (&json!("error"), &json!("00000000-0000-0000-0000-000000000002"))
-    );
-    says(failure["message"].as_str().unwrap(), &["QueueNotFound"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod job;
 mod kinds;
 mod kubernetes;
 mod limits;
+mod logs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod page;

@@ -1,7 +1,10 @@
 //! The real tick, the real Azure clients and the stand-ins, joined without sockets and run on virtual time.
 
 mod faults;
+mod holds;
 mod promises;
+mod queues;
+mod runs;
 mod store;
 mod stories;
 mod story;

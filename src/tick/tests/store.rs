@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use stand_ins::Effect;
-use stand_ins::arm::Kind;
-use tokio::time::sleep;
+use stand_ins::arm::{self, Kind};
+use tokio::time::{Instant, sleep};
 
 use crate::azure::storage::MOST_STATE_BYTES;
 use crate::state::State;
@@ -75,6 +75,7 @@ async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scal
     let broken = Story::fleet(1, 1, 5).with("SCALER__S0__TOLERANCE", "lots").with("SCALER_CLOUD", "mars");
     let report = broken.tick(0).await;
     assert!(report.time.is_some() && with_reason(&report, "bad-settings") == 1);
+    assert!(report.error.unwrap().contains("SCALER_CLOUD"));
 
     let beaten = Story::fleet(1, 1, 5);
     beaten.tick(0).await;
@@ -165,4 +166,30 @@ async fn state_is_written_up_to_the_size_that_can_be_read_back() {
     assert!(matches!(held.commit(blob).await, Commit::Done));
     held.state.report.error.as_mut().unwrap().push('x');
     assert!(matches!(held.commit(blob).await, Commit::Failed(error) if error.contains("32 MiB")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_typo_in_one_scalers_settings_fails_the_tick_and_does_not_erase_its_retry_after() {
+    let story = Story::fleet(2, 1, 5);
+    story.inject("PATCH", "/set0", 1, Effect::Reply(arm::error(429, "Throttled", "Wait.").with("retry-after", 100)));
+    story.tick(0).await;
+    let story = story.with("SCALER__S0__TOLERANCE", "lots");
+    let (outcome, report) = story.run(15, Trigger::Timer).await;
+    assert_eq!((outcome, report.identity.unwrap().api_version.as_deref()), (Outcome::BadSettings, Some("2017-09-01")));
+    assert!(report.scalers[1].error.as_ref().unwrap().contains("SCALER__S0__TOLERANCE"));
+    let story = story.with("SCALER__S0__TOLERANCE", "0");
+    assert!(story.tick(15).await.scalers[0].message.ends_with("backing off for another 1m10s"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn looking_up_a_lost_commit_takes_at_most_five_seconds() {
+    let story = Story::of(Kind::ScaleSet, 1, 1).with("SCALER_REQUEST_TIMEOUT", "15s");
+    story.tick(0).await;
+    story.inject("PUT", ".json", 1, Effect::Hang);
+    let began = Instant::now();
+    tokio::join!(story.tick(0), async {
+        sleep(Duration::from_secs(1)).await;
+        story.inject("GET", ".json", usize::MAX, Effect::Hang);
+    });
+    assert_eq!(began.elapsed().as_secs(), 15 + 5);
 }

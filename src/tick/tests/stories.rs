@@ -246,40 +246,6 @@ async fn scale_outs_go_first_and_writes_that_no_longer_fit_in_the_claim_are_left
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rival_that_keeps_undoing_scale_ins_is_reported_and_left_alone_for_an_hour() {
-    let story = Story::of(Kind::ScaleSet, 9, 2);
-    for _ in 0..3 {
-        assert_eq!([story.reason(15).await, story.reason(15).await], ["low-demand", "steady"]);
-        story.target(|set| set.set_count(9));
-    }
-    assert_eq!(story.reason(15).await, "contested");
-    story.depth(0, 100);
-    assert_eq!(story.reason(15).await, "backlog");
-    story.depth(0, 2);
-    assert_eq!(story.reason(15).await, "contested");
-    let story = story.with("SCALER_MAX_REPLICAS", "50");
-    assert_eq!((story.reason(15).await, story.target(|set| set.count)), ("contested", 50));
-    assert_eq!([story.reason(3494).await, story.reason(1).await], ["contested", "low-demand"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_start_is_written_off_only_after_five_minutes_and_two_listings() {
-    for waits in [[299, 0, 1], [0, 299, 1]] {
-        let job = Story::of(Kind::Job, 0, 1);
-        job.inject("POST", "/start", 1, Effect::Drop);
-        assert!(!job.tick(0).await.scalers[0].applied);
-        assert_eq!(
-            [job.reason(waits[0]).await, job.reason(waits[1]).await, job.reason(waits[2]).await],
-            ["steady", "steady", "backlog"]
-        );
-    }
-    let job = Story::of(Kind::Job, 0, 1);
-    job.inject("POST", "/start", 1, Effect::Drop);
-    job.tick(0).await;
-    assert_eq!([job.reason(9000).await, job.reason(0).await], ["steady", "backlog"]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_change_is_remembered_only_if_it_may_have_happened() {
     for (effect, remembered) in [(Effect::Reply(arm::error(400, "BadRequest", "No.")), 0), (Effect::Drop, 1)] {
         let plan = Story::of(Kind::Plan, 9, 2);
@@ -291,15 +257,4 @@ async fn a_change_is_remembered_only_if_it_may_have_happened() {
             (remembered, remembered, 0)
         );
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_ticks_own_clause_follows_the_decisions_or_stands_alone() {
-    let story = Story::of(Kind::ScaleSet, 1, 5).with("SCALER_DRY_RUN", "true");
-    story.inject("GET", "/only?", 1, Effect::Drop);
-    assert_eq!(story.tick(0).await.scalers[0].message, "the target could not be read, so it is not written");
-    assert_eq!(
-        story.tick(15).await.scalers[0].message,
-        "5 messages at 1 per replica need 5 replicas; DRY_RUN is on, so 1 is not changed to 5"
-    );
 }

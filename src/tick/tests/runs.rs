@@ -1,0 +1,50 @@
+//! Stories about a job's starts, which must never be repeated.
+
+use std::time::Duration;
+
+use stand_ins::Effect;
+use stand_ins::arm::Kind;
+use tokio::time::timeout;
+
+use super::story::Story;
+
+#[tokio::test(start_paused = true)]
+async fn a_start_is_written_off_only_after_five_minutes_and_two_listings() {
+    for waits in [[299, 0, 1], [0, 299, 1]] {
+        let job = Story::of(Kind::Job, 0, 1);
+        job.inject("POST", "/start", 1, Effect::Drop);
+        assert!(!job.tick(0).await.scalers[0].applied);
+        assert_eq!(
+            [job.reason(waits[0]).await, job.reason(waits[1]).await, job.reason(waits[2]).await],
+            ["steady", "steady", "backlog"]
+        );
+    }
+    let job = Story::of(Kind::Job, 0, 1);
+    job.inject("POST", "/start", 1, Effect::Drop);
+    job.tick(0).await;
+    assert_eq!([job.reason(9000).await, job.reason(0).await], ["steady", "backlog"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_whose_tick_died_counts_once_until_it_is_listed_and_once_after() {
+    let job = Story::of(Kind::Job, 2, 3);
+    job.target(|job| job.listing_lag_seconds = 100);
+    job.inject("POST", "/start", 1, Effect::ApplyThenHang);
+    timeout(Duration::from_secs(1), job.tick(0)).await.unwrap_err();
+    for unlisted in [1, 0] {
+        let current = job.tick(60).await.scalers[0].current;
+        assert_eq!((current, job.state().scalers[0].starts.unlisted.len()), (Some(3), unlisted));
+    }
+    assert_eq!(job.target(|job| job.counts_written()), [3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn unlisted_starts_add_up_across_ticks_and_refused_ones_do_not_count() {
+    let job = Story::of(Kind::Job, 0, 1);
+    job.target(|job| (job.listing_lag_seconds, job.quota) = (100, Some(3)));
+    job.tick(0).await;
+    job.depth(0, 11);
+    assert_eq!(job.reason(15).await, "quota");
+    assert_eq!(job.state().scalers[0].quota_step, Some(4), "half of the 8 that did not start");
+    assert_eq!(job.tick(15).await.scalers[0].current, Some(3));
+}
