@@ -206,3 +206,14 @@ fn it_keeps_the_promises_and_obeys_the_controls() {
     );
     assert_eq!(pool(&[]).during(600, 10).0, 10, "CONCURRENCY defaults to 1, so ten in flight keep ten");
 }
+
+#[test]
+fn messages_taken_for_parked_still_keep_replicas_busy_if_the_slots_could_hold_them() {
+    let after = |parked| {
+        let mut pool = Pool::of(4).with(&[("WAIT_GOAL", "1h"), ("CONCURRENCY", "3"), ("SCALE_IN_DELAY", "0")]);
+        pool.peeking(0, 12 + parked);
+        pool.peeking(0, parked)
+    };
+    assert_eq!(after(12), (4, "busy"));
+    assert!(after(13).0 < 4);
+}

@@ -1,15 +1,20 @@
-//! The edges of the gauge, which whole runs rarely meet.
+//! The edges of the wait goal's parts, which whole runs rarely meet.
 
 use std::time::Duration;
 
 use super::gauge::Sample;
 use super::pipeline::{Evidence, Pipeline};
-use super::{Estimates, Gauge, Setting, WaitGoal};
+use super::{Beliefs, Estimates, Forecast, Gauge, Setting, WaitGoal};
 use crate::scaling::Observation;
 use crate::time::Time;
 
 /// One tick with four ready replicas and a goal of a minute. The peek shows `ages`, and the rest is `unpeeked`.
 fn look(gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
+    look_at(4, gauge, second, unpeeked, ages)
+}
+
+/// The same, with this many replicas requested.
+fn look_at(replicas: u32, gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
     let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
     let setting =
         Setting { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
@@ -18,7 +23,7 @@ fn look(gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
         time: Time::from_seconds(second),
         depth: Some(depth),
         peeked_ages: Some(ages.to_vec()),
-        replicas: 4,
+        replicas,
         ready: Some(4),
         ..Observation::default()
     };
@@ -107,4 +112,49 @@ fn a_jump_of_the_clock_is_not_learned_as_a_start_up_time() {
         pipeline.startup
     };
     assert_eq!([learned(true), learned(false)], [Some(75.0), Some(3600.0)]);
+}
+
+#[test]
+fn replicas_on_their_way_put_off_counting_parked_messages_but_do_not_undo_it() {
+    let waiting = [90, 150].map(|ordered| {
+        let mut gauge = Gauge::default();
+        look(&mut gauge, 0, 1004, &[]);
+        let tick = |second: u32| {
+            look_at(if second < ordered { 4 } else { 5 }, &mut gauge, second.into(), 1004, &[second - 5; 32]).waiting
+        };
+        (15..=210).step_by(15).map(tick).reduce(|_, last| last).unwrap()
+    });
+    // The first message is late at 75 seconds, so by 210 the 1,000 have been halved twice.
+    assert_eq!(waiting, [32.0, 32.0 + 750.0]);
+}
+
+/// The choice for a pool with no load, ticks 15 seconds apart, a minute's start-up and a response time of 100 seconds.
+fn choice(current: u32, goal: f64, adjust: impl FnOnce(&mut Sample, &mut Gauge)) -> (u32, &'static str) {
+    let (mut sample, mut gauge) = (Sample::default(), Gauge::default());
+    gauge.pipeline.ready = current;
+    adjust(&mut sample, &mut gauge);
+    let (pipeline, waiting) = (&gauge.pipeline, sample.waiting);
+    let forecast = Forecast { pipeline, now: Time(0), concurrency: 1.0, startup: 60.0, work: 1.0, waiting };
+    let beliefs =
+        Beliefs { gauge: &gauge, sample, forecast, goal, spacing: 15.0, response: 100.0, caution: 0.0, exposure: 0.0 };
+    let (desired, reason, _) = beliefs.choose(current, 100);
+    (desired, reason.code())
+}
+
+#[test]
+fn a_lone_message_stops_waiting_three_ticks_before_a_start_would_be_late() {
+    let aged = |age| choice(0, 120.0, |sample, _| (sample.waiting, sample.true_oldest) = (1.0, age));
+    assert_eq!([aged(14.5), aged(15.0)], [(0, "can-wait"), (1, "backlog")]);
+}
+
+#[test]
+fn there_is_no_scale_in_while_a_message_is_late() {
+    let waited = |seconds| choice(5, 120.0, |sample, _| (sample.waiting, sample.oldest) = (1.0, seconds));
+    assert_eq!([waited(120.0), waited(120.5)], [(1, "low-demand"), (5, "steady")]);
+}
+
+#[test]
+fn the_last_replica_stays_for_a_response_time_if_a_tick_and_a_start_up_pass_the_goal() {
+    let idle = |goal, seconds| choice(1, goal, |_, gauge| gauge.idle = seconds);
+    assert_eq!([idle(75.0, 0.0), idle(74.0, 99.0), idle(74.0, 100.0)], [(0, "idle"), (1, "reserve"), (0, "idle")]);
 }

@@ -48,3 +48,27 @@ async fn unlisted_starts_add_up_across_ticks_and_refused_ones_do_not_count() {
     assert_eq!(job.state().scalers[0].quota_step, Some(4), "half of the 8 that did not start");
     assert_eq!(job.tick(15).await.scalers[0].current, Some(3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_is_read_before_others_if_messages_wait_and_before_rotation_if_it_has_runs() {
+    for (runs, depth, reads_left, is_read) in
+        [(2, 2, 10.0, true), (2, 0, 10.0, false), (2, 0, 90.0, true), (0, 0, 90.0, false)]
+    {
+        let job = Story::of(Kind::Job, runs, depth);
+        job.tick(0).await;
+        let mut state = job.state();
+        state.budgets.values_mut().for_each(|budget| budget.reads = reads_left);
+        job.shared.world().cloud.storage.set_state(Some(state.encode().into()));
+        job.tick(0).await;
+        assert_eq!(job.calls("GET", "/executions") > 0, is_read, "{runs} runs, {depth} deep, {reads_left} reads");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_that_costs_more_than_the_whole_budget_is_still_read() {
+    let job = Story::of(Kind::Job, 4000, 0);
+    for _ in 0..2 {
+        job.tick(60).await;
+        assert_eq!(job.calls("GET", "/executions"), 200);
+    }
+}

@@ -258,3 +258,24 @@ async fn a_change_is_remembered_only_if_it_may_have_happened() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn rotation_reaches_every_target_in_turn() {
+    let story = Story::fleet(150, 1, 1);
+    for _ in 0..2 {
+        story.tick(60).await;
+    }
+    let start = story.shared.world().cloud.now();
+    for _ in 0..3 {
+        story.tick(60).await;
+    }
+    assert!(story.state().scalers.iter().all(|entry| entry.known.tried.is_some_and(|tried| tried.0 > start)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operation_whose_poll_fails_is_settled_by_reading_the_target() {
+    let story = Story::of(Kind::ScaleSet, 1, 5);
+    story.tick(0).await;
+    story.inject("GET", "/operations/", usize::MAX, Effect::Drop);
+    assert_eq!((story.reason(15).await, story.state().scalers.remove(0).operation), ("steady", None));
+}
