@@ -100,6 +100,16 @@ fn messages_are_overdue_only_once_the_queue_has_been_backlogged_for_long_enough(
 }
 
 #[test]
+fn another_old_message_at_the_head_is_progress() {
+    let mut gauge = Gauge::default();
+    let stalled = [(0, 100), (15, 115), (30, 50)].map(|(second, age)| {
+        look(&mut gauge, second, 4, &[age]);
+        gauge.stalled
+    });
+    assert_eq!(stalled, [0.0, 15.0, 0.0]);
+}
+
+#[test]
 fn a_jump_of_the_clock_is_not_learned_as_a_start_up_time() {
     let learned = |noticed: bool| {
         let mut pipeline = Pipeline::default();
@@ -120,12 +130,12 @@ fn replicas_on_their_way_put_off_counting_parked_messages_but_do_not_undo_it() {
         let mut gauge = Gauge::default();
         look(&mut gauge, 0, 1004, &[]);
         let tick = |second: u32| {
-            look_at(if second < ordered { 4 } else { 5 }, &mut gauge, second.into(), 1004, &[second - 5; 32]).waiting
+            look_at(if second < ordered { 4 } else { 5 }, &mut gauge, second.into(), 1004, &[second; 32]).waiting
         };
-        (15..=210).step_by(15).map(tick).reduce(|_, last| last).unwrap()
+        (15..=180).step_by(15).map(tick).reduce(|_, last| last).unwrap()
     });
-    // The first message is late at 75 seconds, so by 210 the 1,000 have been halved twice.
-    assert_eq!(waiting, [32.0, 32.0 + 750.0]);
+    // The first message is late at 75 seconds, so by 180 the 1,000 have been halved once.
+    assert_eq!(waiting, [32.0, 32.0 + 500.0]);
 }
 
 /// The choice for a pool with no load, ticks 15 seconds apart, a minute's start-up and a response time of 100 seconds.

@@ -27,12 +27,15 @@ async fn the_ticks_own_clause_follows_the_decisions_or_stands_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rival_is_named_beside_the_count_that_was_read() {
+async fn a_rival_is_named_beside_the_count_even_in_a_tick_that_does_not_read_it() {
     let story = Story::of(Kind::NodePool, 2, 5);
     story.target(|pool| pool.extra = json!({"properties": {"enableAutoScaling": true}}));
-    let row = story.tick(0).await.scalers.remove(0);
-    assert_eq!((row.reason.code(), row.current), ("rival", Some(2)));
-    assert!(row.message.contains("cluster autoscaler"), "{}", row.message);
+    for reads in [1, 0] {
+        let row = story.tick(0).await.scalers.remove(0);
+        assert_eq!((row.reason.code(), row.current, story.calls("GET", "/only?")), ("rival", Some(2), reads));
+        assert!(row.message.contains("cluster autoscaler"), "{}", row.message);
+        story.leave_reads(0.0);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -56,9 +56,7 @@ async fn a_job_is_read_before_others_if_messages_wait_and_before_rotation_if_it_
     {
         let job = Story::of(Kind::Job, runs, depth);
         job.tick(0).await;
-        let mut state = job.state();
-        state.budgets.values_mut().for_each(|budget| budget.reads = reads_left);
-        job.shared.world().cloud.storage.set_state(Some(state.encode().into()));
+        job.leave_reads(reads_left);
         job.tick(0).await;
         assert_eq!(job.calls("GET", "/executions") > 0, is_read, "{runs} runs, {depth} deep, {reads_left} reads");
     }

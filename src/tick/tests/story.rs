@@ -61,6 +61,13 @@ impl Story {
         State::decode(&self.shared.world().cloud.storage.state().unwrap()).unwrap()
     }
 
+    /// Spends the stored request budget down to this many.
+    pub fn leave_reads(&self, reads: f64) {
+        let mut state = self.state();
+        state.budgets.values_mut().for_each(|budget| budget.reads = reads);
+        self.shared.world().cloud.storage.set_state(Some(state.encode().into()));
+    }
+
     /// One tick of a new process, this much later.
     pub async fn run(&self, seconds: u64, trigger: Trigger) -> (Outcome, Report) {
         sleep(Duration::from_secs(seconds)).await;
