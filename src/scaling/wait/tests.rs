@@ -168,3 +168,32 @@ fn the_last_replica_stays_for_a_response_time_if_a_tick_and_a_start_up_pass_the_
     let idle = |goal, seconds| choice(1, goal, |_, gauge| gauge.idle = seconds);
     assert_eq!([idle(75.0, 0.0), idle(74.0, 99.0), idle(74.0, 100.0)], [(0, "idle"), (1, "reserve"), (0, "idle")]);
 }
+
+/// A pipeline with no ready count and a minute's start-up, after ticks 15 seconds apart with these replicas.
+fn pipeline_after(ticks: impl IntoIterator<Item = (u32, Evidence)>) -> Pipeline {
+    let mut pipeline = Pipeline::default();
+    for (second, (replicas, evidence)) in (15..).step_by(15).zip(ticks) {
+        let seen = Observation { time: Time::from_seconds(second), replicas, ..Observation::default() };
+        pipeline.update(&seen, Some(Time::from_seconds(second - 15)), evidence, 60.0);
+    }
+    pipeline
+}
+
+#[test]
+fn a_start_up_is_timed_only_if_it_was_seen_to_end_or_beat_the_estimate() {
+    use Evidence::{AtLeast, Exactly};
+    let timed = |ticks: &[Evidence]| pipeline_after(ticks.iter().map(|evidence| (1, *evidence))).startup;
+    assert_eq!([timed(&[Exactly(0), Exactly(1)]), timed(&[AtLeast(0), Exactly(1)])], [Some(30.0), None]);
+    assert_eq!(timed(&[AtLeast(0), AtLeast(0), AtLeast(1)]), Some(45.0));
+    assert_eq!(timed(&[AtLeast(0), AtLeast(0), AtLeast(0), AtLeast(1)]), None);
+}
+
+#[test]
+fn orders_are_merged_past_sixteen_and_dropped_when_cancelled() {
+    for ticks in [16, 20] {
+        let orders = pipeline_after((1..=ticks).map(|tick| (tick * 3, Evidence::Exactly(0)))).orders;
+        assert_eq!((orders.len(), orders.iter().map(|(_, count)| count).sum()), (16, ticks * 3));
+    }
+    let shrunk = pipeline_after([(3, Evidence::Exactly(2)), (2, Evidence::Exactly(1))]);
+    assert_eq!(shrunk.orders, [(Time::from_seconds(30 - 60), 1)], "only the one that crashed is awaited");
+}
