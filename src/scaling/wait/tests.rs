@@ -190,7 +190,7 @@ fn a_start_up_is_timed_only_if_it_was_seen_to_end_or_beat_the_estimate() {
 
 #[test]
 fn orders_are_merged_past_sixteen_and_dropped_when_cancelled() {
-    for ticks in [16, 20] {
+    for ticks in [16, 17, 20] {
         let orders = pipeline_after((1..=ticks).map(|tick| (tick * 3, Evidence::Exactly(0)))).orders;
         assert_eq!((orders.len(), orders.iter().map(|(_, count)| count).sum()), (16, ticks * 3));
     }
