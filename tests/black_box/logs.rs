@@ -27,16 +27,15 @@ fn a_decision_holds_the_row_and_what_was_seen_and_each_warning_is_logged_once() 
     rig.cloud().storage.set_state(Some("damaged".into()));
     let host = rig.host();
     host.tick();
-    host.tick();
     let line = &host.events("decision")[0];
     assert_eq!(
         (&line["scaler"], &line["reason"], &line["peeked_ages"]),
         (&json!("default"), &json!("backlog"), &json!([0, 0, 0, 0, 0]))
     );
     assert_eq!([line.get("name"), line.get("warnings"), line.get("peeks")], [None; 3]);
-    let warnings = host.process.stderr();
-    says(&warnings, &["starts afresh", "no queue matches other*"]);
-    assert_eq!(warnings.lines().count(), 2);
+    says(&host.process.stderr(), &["starts afresh", "no queue matches other*"]);
+    host.tick();
+    assert_eq!(host.process.stderr().lines().count(), 2);
 }
 
 #[test]
