@@ -36,7 +36,7 @@ fn a_thousand_targets_that_all_want_a_change_converge_and_are_never_throttled() 
         rig.cloud().storage.queues.values_mut().for_each(|queue| queue.visible = depth);
         let converged = || rig.cloud().arm.all().filter(|set| set.counts_written() == written).count() == 1000;
         // Each tick is a new process, and they come at odd spacings.
-        for seconds in [15, 1, 15, 8].into_iter().cycle().take(40).take_while(|_| !converged()) {
+        for seconds in [15, 1, 15, 4].into_iter().cycle().take(40).take_while(|_| !converged()) {
             assert_eq!(rig.tick_after(seconds).code, 0);
         }
         assert!(converged());

@@ -81,6 +81,16 @@ fn no_such_call() -> Response {
     error(405, "MethodNotAllowed", "A least-privilege scaler has no business with this call.")
 }
 
+fn only_get(request: &Request, api_version: &str) -> Result<(), Response> {
+    if request.method != "GET" {
+        Err(no_such_call())
+    } else if request.query("api-version").as_deref() != Some(api_version) {
+        Err(error(400, "InvalidApiVersionParameter", "The api-version is invalid."))
+    } else {
+        Ok(())
+    }
+}
+
 /// One request to one resource.
 pub(crate) struct Visit<'a> {
     pub request: &'a Request,
@@ -147,11 +157,11 @@ impl Arm {
             return self.poll(&visit("")).unwrap_or_else(|refusal| refusal);
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.authorization/permissions") {
-            return page(&[json!({"actions": context.actions(&principal, scope), "notActions": []})], request);
+            let permission = json!({"actions": context.actions(&principal, scope), "notActions": []});
+            return only_get(request, "2022-04-01").map_or_else(|refusal| refusal, |()| page(&[permission], request));
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.insights/autoscalesettings") {
-            let allowed = visit("").need("Microsoft.Insights/autoscalesettings/read", scope);
-            return allowed.map_or_else(|refusal| refusal, |()| page(&self.autoscale_settings, request));
+            return self.list_autoscale_settings(scope, &visit("")).unwrap_or_else(|refusal| refusal);
         }
         if path.ends_with("/microsoft.compute/virtualmachines") {
             return scale_set::list_machines(self.resources.values(), &visit("")).unwrap_or_else(|refusal| refusal);
@@ -171,6 +181,15 @@ impl Arm {
             request,
             now,
         )
+    }
+
+    fn list_autoscale_settings(&self, scope: &str, visit: &Visit) -> Result<Response, Response> {
+        only_get(visit.request, "2022-10-01")?;
+        visit.need("Microsoft.Insights/autoscalesettings/read", scope)?;
+        let in_scope = |setting: &&serde_json::Value| {
+            setting["id"].as_str().is_some_and(|id| id.to_lowercase().starts_with(&format!("{scope}/")))
+        };
+        Ok(page(&self.autoscale_settings.iter().filter(in_scope).cloned().collect::<Vec<_>>(), visit.request))
     }
 
     /// Operations live at subscription scope, where a role on the resource alone does not reach.
