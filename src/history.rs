@@ -57,9 +57,8 @@ impl History {
             samples.push(new);
         }
         // Joins the two that cover the least time, and keeps their peak. The newest stays exact.
-        while let Some(index) = (2..samples.len())
-            .min_by_key(|index| samples[*index].0.since(samples[index - 2].0))
-            .filter(|_| samples.len() > most)
+        while samples.len() > most
+            && let Some(index) = (2..samples.len()).min_by_key(|index| samples[*index].0.since(samples[index - 2].0))
         {
             let Sample(_, depth, replicas) = samples.remove(index - 1);
             let kept = &mut samples[index - 2];

@@ -117,7 +117,7 @@ fn target(input: &[u8]) {
 fn state(input: &[u8]) {
     let Ok(state) = State::decode(input) else { return };
     assert_eq!(State::decode(&state.encode()).as_ref(), Ok(&state));
-    let time = crate::time::Time(state.report.time.unwrap_or_default().as_millisecond());
+    let time = state.report.time.unwrap_or_default().into();
     for entry in state.scalers {
         let replicas = entry.memory.replicas().unwrap_or(3);
         decide_on(

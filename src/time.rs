@@ -12,7 +12,7 @@ pub struct Time(pub i64);
 
 impl Time {
     pub fn now() -> Self {
-        Self(jiff::Timestamp::now().as_millisecond())
+        jiff::Timestamp::now().into()
     }
 
     pub fn from_seconds(seconds: i64) -> Self {
@@ -27,6 +27,12 @@ impl Time {
     /// The whole second, as reports show it.
     pub fn second(self) -> jiff::Timestamp {
         jiff::Timestamp::from_second(self.0.div_euclid(1000)).unwrap_or(jiff::Timestamp::UNIX_EPOCH)
+    }
+}
+
+impl From<jiff::Timestamp> for Time {
+    fn from(stamp: jiff::Timestamp) -> Self {
+        Self(stamp.as_millisecond())
     }
 }
 

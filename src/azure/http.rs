@@ -101,7 +101,7 @@ impl Reply {
 
     pub fn header_time(&self, name: &str) -> Option<Time> {
         let parsed = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header(name)?);
-        Some(Time(parsed.ok()?.as_millisecond()))
+        parsed.ok().map(Time::from)
     }
 
     pub fn text(&self) -> String {

@@ -72,14 +72,13 @@ pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
         concurrency: policy.concurrency.unwrap_or(1),
         startup: seconds(options.startup.or(estimates.startup), 30.0),
     };
-    let trace = load(options).map_err(Exit::usage)?;
+    let (buckets, epoch) = load(options).map_err(Exit::usage)?;
     let most_replicas =
         if let crate::scaling::Pause::At(replicas) = policy.pause { replicas.max(policy.max) } else { policy.max };
-    check_size(&trace.buckets, options.tick, u64::from(most_replicas) * u64::from(workers.concurrency))
+    check_size(&buckets, options.tick, u64::from(most_replicas) * u64::from(workers.concurrency))
         .map_err(Exit::usage)?;
 
-    let messages = arrivals::messages(&trace.buckets, workers.mean_work, options.seed);
-    let epoch = Time((trace.began.unwrap_or(A_MONDAY) * 1000.0) as i64);
+    let messages = arrivals::messages(&buckets, workers.mean_work, options.seed);
     let world = World { messages: &messages, workers, tick: options.tick.as_secs_f64(), epoch };
     let goal = policy.wait.as_ref().map(|wait| wait.goal.as_secs_f64());
     let mut progress = Progress::new();
@@ -99,7 +98,8 @@ pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
     written.map_err(|error| Exit::failed(format!("cannot write {}: {error}", path.display())))
 }
 
-fn load(options: &Options) -> Result<Trace, String> {
+/// The chosen part of the traffic, and the wall-clock time at which it starts.
+fn load(options: &Options) -> Result<(Vec<Bucket>, Time), String> {
     let Trace { mut buckets, began } = match &options.trace {
         Some(path)
             if options.svg.as_ref().is_some_and(|svg| {
@@ -116,7 +116,7 @@ fn load(options: &Options) -> Result<Trace, String> {
     let until = options.length.map_or(f64::INFINITY, |length| from + length.as_secs_f64());
     buckets.retain(|bucket| (from..until).contains(&bucket.start));
     buckets.iter_mut().for_each(|bucket| bucket.start -= from);
-    Ok(Trace { buckets, began: Some(began.unwrap_or(A_MONDAY) + from) })
+    Ok((buckets, Time(((began.unwrap_or(A_MONDAY) + from) * 1000.0) as i64)))
 }
 
 fn check_size(buckets: &[Bucket], tick: Duration, slots: u64) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! Turns counts of arrivals into single messages, and supplies the built-in shapes.
+//! Turns counts of arrivals into single messages.
 
 use std::f64::consts::TAU;
 

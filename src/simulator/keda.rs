@@ -43,12 +43,13 @@ impl Settings {
     }
 
     /// The cheapest candidate that meets the goal, chosen in hindsight; or if none does, the one that comes nearest.
-    pub fn tune(world: &World, max: u32, goal: f64, mut progress: impl FnMut()) -> Option<(Self, Outcome)> {
+    pub fn tune(world: &World, max: u32, goal: f64, mut progress: impl FnMut()) -> Option<Self> {
         let tried = Self::candidates(world.workers.concurrency, max)
             .map(|settings| (settings, settings.run(world)))
             .inspect(|_| progress());
         let rank = |outcome: &Outcome| (outcome.wait_p95.max(goal), outcome.cost);
-        tried.min_by(|(_, a), (_, b)| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
+        let best = tried.min_by(|(_, a), (_, b)| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
+        best.map(|(settings, _)| settings)
     }
 }
 

@@ -55,19 +55,13 @@ pub fn compare(world: &World, policy: &Policy, tune_for: Option<f64>, progress: 
             progress(done / steps);
         })
     });
-    let model = |(name, settings): (&'static str, keda::Settings)| {
+    let model = |name, settings| {
         let mut keda = Keda::new(settings);
         Run { keda_settings: Some(settings), ..record(name, world, |seen| keda.observe(seen, world)) }
     };
-    [ours]
-        .into_iter()
-        .chain(
-            [("KEDA model", plain)]
-                .into_iter()
-                .chain(tuned.map(|(settings, _)| ("KEDA model, tuned", settings)))
-                .map(model),
-        )
-        .collect()
+    let mut runs = vec![ours, model("KEDA model", plain)];
+    runs.extend(tuned.map(|settings| model("KEDA model, tuned", settings)));
+    runs
 }
 
 fn record(name: &'static str, world: &World, mut controller: impl FnMut(&Observation) -> u32) -> Run {

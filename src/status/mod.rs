@@ -58,7 +58,7 @@ impl Status {
     }
 
     pub fn of_state(state: State, now: Time) -> Self {
-        let age = state.report.time.map(|time| now.since(Time(time.as_millisecond())));
+        let age = state.report.time.map(|time| now.since(time.into()));
         let spacing = state.scalers.first().map_or(Duration::ZERO, |entry| entry.memory.usual_spacing());
         Self {
             report: state.report,

@@ -19,7 +19,7 @@ pub fn render(status: &Status) -> String {
     let mut rows: Vec<&ScalerReport> = report.scalers.iter().collect();
     rows.sort_by_key(|row| (row.error.is_none(), row.warnings.is_empty()));
     let (failing, few) = (rows.iter().filter(|row| row.error.is_some()).count(), rows.len() <= MOST_OPEN);
-    let now = report.time.map_or(Time::default(), |time| Time(time.as_millisecond()));
+    let now = report.time.map_or(Time::default(), Time::from);
     let page = html! {
         (DOCTYPE)
         html lang="en" {

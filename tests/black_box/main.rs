@@ -8,6 +8,7 @@ mod bicep;
 mod conformance;
 #[cfg(unix)]
 mod deploy;
+mod docs;
 mod doctor;
 mod fleet;
 mod handler;

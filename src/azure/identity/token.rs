@@ -105,7 +105,7 @@ pub fn parse_expires_on(text: &str) -> Option<Time> {
     let forms =
         ["%m/%d/%Y %H:%M:%S %:z", "%m/%d/%Y %I:%M:%S %p %:z", "%m/%d/%Y %H:%M:%S PM %:z", "%Y-%m-%d %H:%M:%S %:z"];
     let dated = || forms.iter().find_map(|form| jiff::Timestamp::strptime(form, &zoned).ok());
-    text.parse::<jiff::Timestamp>().ok().or_else(dated).map(|time| Time(time.as_millisecond()))
+    text.parse::<jiff::Timestamp>().ok().or_else(dated).map(Time::from)
 }
 
 #[cfg(test)]

@@ -137,18 +137,18 @@ fn it_says_when_the_goal_is_out_of_reach_and_why() {
 #[test]
 fn old_and_delayed_messages_do_not_drive_it_to_the_maximum() {
     for startup in [30, 180] {
-        let peak = |age, delayed| {
+        let peak = |age| {
             let mut site = Site::new(
                 &[("WAIT_GOAL", "2m"), ("MESSAGE_DURATION", "10s"), ("STARTUP_TIME", &startup.to_string())],
                 10.0,
                 startup,
             );
-            site.delayed = delayed;
             assert_eq!(site.run(300, 0, 0).desired, 0);
             site.run(7200, 1, age);
             site.peak
         };
-        assert!(peak(86_400, 0) <= 2 * peak(0, 0), "{} {}", peak(86_400, 0), peak(0, 0));
+        let (old, fresh) = (peak(86_400), peak(0));
+        assert!(old <= 2 * fresh, "{old} {fresh}");
     }
     let mut site = Site::new(&[("WAIT_GOAL", "1m"), ("MESSAGE_DURATION", "10s"), ("STARTUP_TIME", "30s")], 10.0, 30);
     site.delayed = 10_000;

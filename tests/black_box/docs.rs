@@ -1,0 +1,22 @@
+//! The docs name only what exists.
+
+#[test]
+fn every_test_that_the_promises_page_names_exists() {
+    let mut folders =
+        vec![stand_ins::tools::repository().join("src"), stand_ins::tools::repository().join("tests/black_box")];
+    let mut source = String::new();
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() { folders.push(path) } else { source += &std::fs::read_to_string(path).unwrap() }
+        }
+    }
+    let quoted = include_str!("../../docs/promises.md").split('`').skip(1).step_by(2);
+    let names: Vec<&str> = quoted
+        .filter(|name| {
+            name.matches('_').count() >= 3
+                && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_')
+        })
+        .collect();
+    assert!(names.len() >= 30);
+    names.iter().for_each(|name| assert!(source.contains(&format!("fn {name}(")), "{name}"));
+}
