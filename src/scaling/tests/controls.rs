@@ -194,7 +194,7 @@ fn paused_replicas_skips_the_delay_and_the_bounds_but_not_the_first_promise() {
 
 fn floor_at(floors: &str, time: &str) -> u32 {
     let mut pool = Pool::of(0).with(&[("FLOORS", floors)]);
-    pool.seen.time = Time(time.parse::<jiff::Timestamp>().unwrap().as_millisecond());
+    pool.seen.time = Time::from(time.parse::<jiff::Timestamp>().unwrap());
     let (replicas, reason) = pool.now(0);
     assert_eq!(reason, if replicas > 0 { "floor" } else { "idle" });
     replicas

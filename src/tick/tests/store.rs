@@ -22,7 +22,7 @@ async fn a_claim_or_wake_from_a_clock_that_was_since_set_back_blocks_nothing() {
         claimed.claim = claimed.woken.map(|since| crate::state::Wait { since, seconds: 29 });
         story.shared.world().store_skew = -set_back;
         let woken = story.run(0, Trigger::Wake).await.0;
-        story.shared.world().cloud.storage.set_state(Some(claimed.encode().into()));
+        story.store(&claimed);
         assert_eq!((woken, story.reason(0).await), expected);
     }
     let story = Story::of(Kind::ScaleSet, 1, 1);
@@ -37,7 +37,7 @@ async fn a_claim_or_wake_from_a_clock_that_was_since_set_back_blocks_nothing() {
 async fn the_stores_clock_rules_whatever_the_instances_own_says() {
     let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "45s");
     for (skew, count) in [(0, 5), (3_600_000, 5), (-3_600_000, 5), (7_200_000, 0)] {
-        let (_, report) = story.shared.start(0, &story.settings, skew).0.tick(Trigger::Timer).await;
+        let (_, report) = story.start(skew).tick(Trigger::Timer).await;
         assert_eq!(
             (report.time.unwrap().as_millisecond(), story.target(|set| set.count)),
             (story.shared.world().cloud.now(), count)
@@ -60,7 +60,7 @@ async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_r
     for stored in [None, Some(story.state().encode().into())] {
         story.shared.world().cloud.storage.set_state(stored.clone());
         story.inject("GET", "/blob/", 3, Effect::Drop);
-        let (warm, _) = story.shared.start(0, &story.settings, 0);
+        let warm = story.start(0);
         let mut reasons = Vec::new();
         for _ in 0..4 {
             sleep(Duration::from_secs(15)).await;
@@ -79,8 +79,7 @@ async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scal
 
     let beaten = Story::fleet(1, 1, 5);
     beaten.tick(0).await;
-    let lost = stand_ins::Response::new(412, Vec::new()).with("x-ms-error-code", "ConditionNotMet");
-    beaten.inject("PUT", ".json", 1, Effect::Reply(lost));
+    beaten.inject("PUT", ".json", 1, Effect::Reply(stand_ins::storage::error(412, "ConditionNotMet")));
     let report = beaten.tick(15).await;
     assert!(report.time.is_some() && with_reason(&report, "another-instance") == 1);
 }
@@ -88,7 +87,7 @@ async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scal
 #[tokio::test(start_paused = true)]
 async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
     let story = Story::fleet(1, 1, 5);
-    let app = story.shared.start(0, &story.settings, 0).0;
+    let app = story.start(0);
     let _running = app.held.lock().await;
     let (outcome, report) = app.tick(Trigger::Timer).await;
     assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
@@ -98,7 +97,7 @@ async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
 #[tokio::test(start_paused = true)]
 async fn a_warm_process_tells_first_sight_from_a_blob_that_was_deleted_under_it() {
     let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "5m");
-    let app = story.shared.start(0, &story.settings, 0).0;
+    let app = story.start(0);
     assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "first-sight");
     story.shared.world().cloud.storage.set_state(None);
     assert_eq!(app.tick(Trigger::Timer).await.1.scalers[0].reason.code(), "state-lost");
@@ -121,7 +120,7 @@ async fn only_a_commit_that_may_have_landed_is_looked_up_and_the_blob_then_says_
         let other = async {
             sleep(Duration::from_secs(16)).await;
             if overtaken {
-                story.shared.world().cloud.storage.set_state(Some(State::default().encode().into()));
+                story.store(&State::default());
             }
         };
         let (report, ()) = tokio::join!(story.tick(15), other);
@@ -133,7 +132,7 @@ async fn only_a_commit_that_may_have_landed_is_looked_up_and_the_blob_then_says_
 #[tokio::test(start_paused = true)]
 async fn a_warm_process_keeps_what_it_could_not_save_while_the_blob_is_unchanged() {
     let story = Story::of(Kind::ScaleSet, 5, 0).with("SCALER_SCALE_IN_DELAY", "30s");
-    let app = story.shared.start(0, &story.settings, 0).0;
+    let app = story.start(0);
     app.tick(Trigger::Timer).await;
     story.inject("PUT", ".json", 1, Effect::Drop);
     let mut outcomes = Vec::new();
@@ -147,7 +146,7 @@ async fn a_warm_process_keeps_what_it_could_not_save_while_the_blob_is_unchanged
 #[tokio::test(start_paused = true)]
 async fn a_process_that_lost_a_race_still_keeps_the_stores_time_when_the_store_then_fails() {
     let story = Story::of(Kind::ScaleSet, 1, 1);
-    let app = story.shared.start(0, &story.settings, 3_600_000).0;
+    let app = story.start(3_600_000);
     story.inject("PUT", ".json", 1, Effect::Reply(stand_ins::storage::error(412, "ConditionNotMet")));
     assert_eq!(with_reason(&app.tick(Trigger::Timer).await.1, "another-instance"), 1);
     story.inject("GET", ".json", usize::MAX, Effect::Drop);
@@ -158,7 +157,7 @@ async fn a_process_that_lost_a_race_still_keeps_the_stores_time_when_the_store_t
 #[tokio::test(start_paused = true)]
 async fn state_is_written_up_to_the_size_that_can_be_read_back() {
     let story = Story::of(Kind::ScaleSet, 1, 1);
-    let app = story.shared.start(0, &story.settings, 0).0;
+    let app = story.start(0);
     let (blob, mut held) = (&app.clients.as_ref().unwrap().blob, Held::default());
     held.state.report.error = Some(String::new());
     held.commit(blob).await;

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::wire::Shared;
 use crate::report::Report;
 use crate::state::State;
-use crate::tick::{Outcome, Trigger};
+use crate::tick::{App, Outcome, Trigger};
 
 pub struct Story {
     pub shared: Shared,
@@ -61,18 +61,27 @@ impl Story {
         State::decode(&self.shared.world().cloud.storage.state().unwrap()).unwrap()
     }
 
+    pub fn store(&self, state: &State) {
+        self.shared.world().cloud.storage.set_state(Some(state.encode().into()));
+    }
+
     /// Spends the stored request budget down to this many.
     pub fn leave_reads(&self, reads: f64) {
         let mut state = self.state();
         state.budgets.values_mut().for_each(|budget| budget.reads = reads);
-        self.shared.world().cloud.storage.set_state(Some(state.encode().into()));
+        self.store(&state);
+    }
+
+    /// A new process, whose own clock is this many milliseconds ahead.
+    pub fn start(&self, skew: i64) -> App {
+        self.shared.start(0, &self.settings, skew).0
     }
 
     /// One tick of a new process, this much later.
     pub async fn run(&self, seconds: u64, trigger: Trigger) -> (Outcome, Report) {
         sleep(Duration::from_secs(seconds)).await;
         self.shared.world().cloud.calls.clear();
-        self.shared.start(0, &self.settings, 0).0.tick(trigger).await
+        self.start(0).tick(trigger).await
     }
 
     pub async fn tick(&self, seconds: u64) -> Report {

@@ -136,41 +136,41 @@ impl Arm {
     }
 
     pub(crate) fn handle(&mut self, request: &Request, context: &Context) -> Response {
-        let Some(principal) = identity::bearer(request, self.audience) else {
-            return error(
-                401,
-                "InvalidAuthenticationTokenAudience",
-                "The access token is missing, or is for another audience.",
-            );
-        };
+        self.route(request, context).unwrap_or_else(|refusal| refusal)
+    }
+
+    fn route(&mut self, request: &Request, context: &Context) -> Result<Response, Response> {
+        let principal = identity::bearer(request, self.audience).ok_or_else(|| {
+            error(401, "InvalidAuthenticationTokenAudience", "The access token is missing, or is for another audience.")
+        })?;
         if request.query("api-version").is_none() {
-            return error(400, "MissingApiVersionParameter", "The api-version query parameter is required.");
+            return Err(error(400, "MissingApiVersionParameter", "The api-version query parameter is required."));
         }
         if !(if request.method == "GET" { &mut self.reads } else { &mut self.writes }).take(context.now) {
             self.throttled += 1;
-            return error(429, "SubscriptionRequestsThrottled", "Too many requests for the subscription.")
-                .with("retry-after", 5);
+            return Err(error(429, "SubscriptionRequestsThrottled", "Too many requests for the subscription.")
+                .with("retry-after", 5));
         }
         let path = request.url.path().to_lowercase();
         let visit = |below| Visit { request, below, now: context.now, principal: &principal, context };
         if path.contains("/locations/") {
-            return self.poll(&visit("")).unwrap_or_else(|refusal| refusal);
+            return self.poll(&visit(""));
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.authorization/permissions") {
-            let permission = json!({"actions": context.actions(&principal, scope), "notActions": []});
-            return only_get(request, "2022-04-01").map_or_else(|refusal| refusal, |()| page(&[permission], request));
+            only_get(request, "2022-04-01")?;
+            return Ok(page(&[json!({"actions": context.actions(&principal, scope), "notActions": []})], request));
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.insights/autoscalesettings") {
-            return self.list_autoscale_settings(scope, &visit("")).unwrap_or_else(|refusal| refusal);
+            return self.list_autoscale_settings(scope, &visit(""));
         }
         if path.ends_with("/microsoft.compute/virtualmachines") {
-            return scale_set::list_machines(self.resources.values(), &visit("")).unwrap_or_else(|refusal| refusal);
+            return scale_set::list_machines(self.resources.values(), &visit(""));
         }
         let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
         let owner = ends.rev().find(|end| self.resources.contains_key(&path[..*end]));
         match owner.and_then(|end| Some((self.resources.get_mut(&path[..end])?, &path[end..]))) {
-            Some((resource, below)) => resource.handle(&visit(below)).unwrap_or_else(|refusal| refusal),
-            None => error(404, "ResourceNotFound", "The resource was not found."),
+            Some((resource, below)) => resource.handle(&visit(below)),
+            None => Err(error(404, "ResourceNotFound", "The resource was not found.")),
         }
     }
 
