@@ -244,9 +244,11 @@ fn each_stand_in_refuses_a_wide_or_malformed_write() {
             (stand_ins::identity::ARM, rig.id.as_str())
         };
         let token = rig.cloud().identity.token(SYSTEM, audience);
-        let request = http::Request::builder()
-            .method(method)
-            .uri(format!("{}{base}{below}?api-version=2025-01-01", rig.server.origin));
+        let request = http::Request::builder().method(method).uri(format!(
+            "{}{base}{below}?api-version={}",
+            rig.server.origin,
+            kind.api_versions()[0]
+        ));
         let request =
             request.header("authorization", format!("Bearer {token}")).header("content-type", "application/json");
         let status =

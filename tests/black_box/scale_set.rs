@@ -141,3 +141,10 @@ fn the_api_version_can_be_overridden() {
     rig.tick().is(0, "scale-out", "backlog");
     assert_eq!(rig.cloud().count("*", "/workers?api-version=2023-09-01"), 2);
 }
+
+#[test]
+fn an_api_version_that_azure_does_not_serve_changes_nothing_and_shows_azures_answer() {
+    let rig = Rig::new(0, 20).with("SCALER_TARGET_API_VERSION", "2018-02-01");
+    rig.tick().is(1, "hold", "rejected").says(&["NoRegisteredProviderFound", "2018-02-01"]);
+    assert_eq!((rig.count(), rig.cloud().count("PATCH", "")), (0, 0));
+}

@@ -27,6 +27,25 @@ impl Kind {
             _ => Vec::new(),
         }
     }
+
+    /// Some of the versions that Azure serves for this kind. A test that needs another one adds it here.
+    pub fn api_versions(self) -> &'static [&'static str] {
+        match self {
+            Self::ScaleSet => &["2023-09-01", "2024-03-01", "2024-07-01"],
+            Self::Plan => &["2024-04-01"],
+            Self::Job | Self::ContainerApp => &["2025-01-01"],
+            Self::Workload | Self::NodePool => &["2024-09-01", "2026-09-01"],
+        }
+    }
+
+    pub(super) fn check_api_version(self, visit: &Visit) -> Result<(), Response> {
+        let version = visit.request.query("api-version").unwrap_or_default();
+        if self.api_versions().contains(&version.as_str()) {
+            return Ok(());
+        }
+        let message = format!("This type has no version '{version}'. It has {}.", self.api_versions().join(", "));
+        Err(error(400, "NoRegisteredProviderFound", &message))
+    }
 }
 
 /// A change that the resource accepted.
@@ -108,6 +127,7 @@ impl Resource {
     }
 
     pub(super) fn handle(&mut self, visit: &Visit) -> Result<Response, Response> {
+        self.kind.check_api_version(visit)?;
         match self.kind {
             Kind::ScaleSet => scale_set::handle(self, visit),
             Kind::Plan => plan::handle(self, visit),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resource::{count_in, has_only};
-use super::{Resource, Visit, error, no_such_call, page};
+use super::{Kind, Resource, Visit, error, no_such_call, page};
 use crate::Response;
 
 const READ: &str = "Microsoft.Compute/virtualMachineScaleSets/read";
@@ -73,6 +73,7 @@ pub(super) fn list_machines<'a>(
     mut sets: impl Iterator<Item = &'a Resource>,
     visit: &Visit,
 ) -> Result<Response, Response> {
+    Kind::ScaleSet.check_api_version(visit)?;
     visit.need("Microsoft.Compute/virtualMachines/read", super::GROUP)?;
     let filter = visit.request.query("$filter").unwrap_or_default();
     let set = sets.find(|set| filter.eq_ignore_ascii_case(&format!("'virtualMachineScaleSet/id' eq '{}'", set.id)));
