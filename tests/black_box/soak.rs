@@ -50,6 +50,13 @@ fn two_thousand_ticks_with_faults_kills_and_storage_restarts_end_converged() {
             }
             _ => {}
         }
+        if tick % 500 == 250 {
+            // Delays pass in real time, so a fast machine could otherwise get through the run without a scale-in.
+            azurite.send("jobs", 50);
+            wait_for("a full pool", || (host.tick() == 200 && rig.count() == 8).then_some(()));
+            azurite.clear("jobs");
+            wait_for("an empty pool", || (host.tick() == 200 && rig.count() == 0).then_some(()));
+        }
         if tick % 600 == 0 {
             // It keeps nothing, so the state and the queue go with it.
             let ports = azurite.ports;
