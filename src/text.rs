@@ -5,11 +5,11 @@ use std::path::Path;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-pub fn read(path: &Path, most_mib: u64) -> Result<String, String> {
-    let (mut bytes, most_bytes) = (Vec::new(), most_mib << 20);
-    let read = std::fs::File::open(path).and_then(|file| file.take(most_bytes + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > most_bytes {
-        return Err(format!("{} is over the limit of {most_mib} MiB for such a file", path.display()));
+pub fn read(path: &Path, max_mib: u64) -> Result<String, String> {
+    let (mut bytes, max_bytes) = (Vec::new(), max_mib << 20);
+    let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > max_bytes {
+        return Err(format!("{} is over the limit of {max_mib} MiB for such a file", path.display()));
     }
     Ok(decode(&bytes))
 }

@@ -12,8 +12,8 @@ use super::http::{Http, Reply, Request, Route, may_carry_token};
 use super::identity::{Selector, Token, Tokens};
 use super::{Failure, Fault, refusal, within};
 
-const MOST_PAGES: usize = 200;
-const MOST_ITEMS: usize = 50_000;
+const MAX_PAGES: usize = 200;
+const MAX_ITEMS: usize = 50_000;
 
 #[derive(Clone)]
 pub struct Api<'a> {
@@ -70,18 +70,18 @@ impl Api<'_> {
     pub async fn list<T>(&self, mut url: Url, keep: impl Fn(&Value) -> T) -> Result<Vec<T>, Failure> {
         let malformed = |what| Failure::new(Fault::Unknown, format!("the reply is not a page of a list: {what}"));
         let mut kept = Vec::new();
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let page = self.get(url).await?;
             kept.extend(page["value"].as_array().ok_or_else(|| malformed("it has no value"))?.iter().map(&keep));
             match page["nextLink"].as_str().filter(|link| !link.is_empty()) {
-                _ if kept.len() > MOST_ITEMS => break,
+                _ if kept.len() > MAX_ITEMS => break,
                 Some(link) => url = link.parse().map_err(|_| malformed("its nextLink is not a URL"))?,
                 None => return Ok(kept),
             }
         }
         Err(Failure::new(
             Fault::Rejected,
-            format!("the list is over the limit of {MOST_PAGES} pages or {MOST_ITEMS} items"),
+            format!("the list is over the limit of {MAX_PAGES} pages or {MAX_ITEMS} items"),
         ))
     }
 

@@ -68,6 +68,6 @@ impl Failure {
 
 /// Bounds work made of several calls.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let late = || Failure::new(Fault::Timeout, format!("no answer within {}", crate::words::span(limit)));
+    let late = || Failure::new(Fault::Timeout, format!("no answer within {}", crate::display::format::span(limit)));
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(late()))
 }

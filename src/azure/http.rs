@@ -10,8 +10,8 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::failure::{Failure, Fault, within};
+use crate::display::format::one_line;
 use crate::time::Time;
-use crate::words::one_line;
 
 pub const MIB: usize = 1 << 20;
 const QUOTED_CHARS: usize = 600;
@@ -34,12 +34,12 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub route: Route,
-    pub most_bytes: usize,
+    pub max_bytes: usize,
 }
 
 impl Request {
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: Bytes::new(), route: Route::Usual, most_bytes: 4 * MIB }
+        Self { method, url, headers: HeaderMap::new(), body: Bytes::new(), route: Route::Usual, max_bytes: 4 * MIB }
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod cloud;
+pub mod concurrent;
 mod failure;
 pub mod http;
 pub mod identity;
@@ -9,7 +10,7 @@ pub mod network;
 pub mod operation;
 mod refusal;
 pub mod storage;
-pub mod target;
+pub mod targets;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub struct Azure {
     /// The same connections, with the longer time limit that writes get.
     slow_http: Http,
     pub tokens: Arc<Tokens>,
-    clusters: target::Clusters,
+    clusters: targets::Clusters,
     arm: Url,
     arm_audience: &'static str,
 }
@@ -39,7 +40,7 @@ impl Azure {
             slow_http: Http { timeout: write_timeout, ..http.clone() },
             http,
             tokens,
-            clusters: target::Clusters::default(),
+            clusters: targets::Clusters::default(),
             arm,
             arm_audience,
         }

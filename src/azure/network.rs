@@ -26,7 +26,7 @@ struct Flavour {
     direct: bool,
     authority: Option<Arc<[u8]>>,
     /// A connection keeps the buffer of its largest reply, so the state blob must not wander through the queues' pool.
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
 impl Network {
@@ -35,7 +35,7 @@ impl Network {
         // A proxy would read a plain request's credentials, and cannot reach this machine's loopback.
         let direct = request.route == Route::Direct || !tls || is_loopback(&request.url);
         let authority = if let Route::Trusting(pem) = &request.route { Some(pem.clone()) } else { None };
-        let key = Flavour { tls, direct, authority, most_bytes: request.most_bytes };
+        let key = Flavour { tls, direct, authority, max_bytes: request.max_bytes };
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
@@ -90,13 +90,13 @@ impl Transport for Network {
         *reply.status_mut() = incoming.status();
         *reply.headers_mut() = std::mem::take(incoming.headers_mut());
         let announced = incoming.content_length().and_then(|length| usize::try_from(length).ok());
-        let mut body = Vec::with_capacity(announced.filter(|length| *length <= request.most_bytes).unwrap_or(0));
+        let mut body = Vec::with_capacity(announced.filter(|length| *length <= request.max_bytes).unwrap_or(0));
         while let Some(chunk) = incoming.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > request.most_bytes {
+            if body.len() + chunk.len() > request.max_bytes {
                 return Err(format!(
                     "the reply from {} is over the limit of {} MiB",
                     server(),
-                    request.most_bytes / MIB
+                    request.max_bytes / MIB
                 ));
             }
             body.extend_from_slice(&chunk);

@@ -9,7 +9,7 @@ use super::http::Reply;
 use super::{Failure, Fault};
 
 /// Compute asks for up to 20 minutes. Far more than that is a broken header, and must not stop scaling for days.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 pub fn of_reply(reply: &Reply) -> Failure {
     of_document(reply, reply.status, &reply.json().unwrap_or_default())
@@ -34,7 +34,7 @@ pub fn of_document(reply: &Reply, status: u16, body: &Value) -> Failure {
 fn retry_after(reply: &Reply) -> Option<Duration> {
     let seconds = reply.header("retry-after")?.trim().parse().ok().map(Duration::from_secs);
     let until_date = || Some(reply.header_time("retry-after")?.since(reply.header_time("date")?));
-    Some(seconds.or_else(until_date)?.min(LONGEST_WAIT))
+    Some(seconds.or_else(until_date)?.min(MAX_WAIT))
 }
 
 /// `detail` is the whole error in lower case, nested codes included.

@@ -10,7 +10,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
 
 use super::{Exit, print};
-use crate::app_files::{FUNCTIONS, HOST_JSON, SAMPLE_SETTINGS};
+use crate::handler::app_files::{FUNCTIONS, HOST_JSON, SAMPLE_SETTINGS};
 use crate::settings::file::{self, LOCAL};
 
 const HANDLER_PATH: &str = "AzureFunctionsJobHost__customHandler__description__defaultExecutablePath";

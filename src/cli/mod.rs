@@ -3,6 +3,7 @@
 mod doctor;
 pub mod elf;
 mod init;
+pub mod logging;
 mod output;
 mod package;
 mod progress;
@@ -19,9 +20,9 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::display::format::one_line;
 use crate::settings::{Vars, file};
 use crate::tick::App;
-use crate::words::one_line;
 use output::{Exit, colour, print, print_json, replace_file};
 
 /// Scales workers on an Azure Storage Queue. With no command, runs as the Azure Functions custom handler.

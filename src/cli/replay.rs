@@ -9,7 +9,7 @@ use super::Exit;
 use crate::scaling::{Memory, Observation, decide};
 use crate::settings::{self, Vars};
 
-const MOST_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,12 +27,12 @@ pub fn run(vars: &Vars, options: &Options) -> Result<(), Exit> {
         line.clear();
         match input
             .by_ref()
-            .take(MOST_LINE_BYTES + 1)
+            .take(MAX_LINE_BYTES + 1)
             .read_until(b'\n', &mut line)
             .map_err(|error| refuse(error.to_string()))? as u64
         {
             0 => break,
-            1..=MOST_LINE_BYTES => {}
+            1..=MAX_LINE_BYTES => {}
             _ => return Err(refuse("it is over the limit of 1 MiB; give one observation per line".into())),
         }
         let Some((whose, seen)) = observation(&line).map_err(refuse)? else { continue };
@@ -68,6 +68,6 @@ pub fn observation(line: &[u8]) -> Result<Option<(Option<String>, Observation)>,
         return Ok(None);
     }
     let seen = Observation::deserialize(&fields)
-        .map_err(|error| format!("{}; {example}", crate::words::one_line(&error.to_string(), 200)))?;
+        .map_err(|error| format!("{}; {example}", crate::display::format::one_line(&error.to_string(), 200)))?;
     Ok(Some((fields["scaler"].as_str().map(String::from), seen)))
 }

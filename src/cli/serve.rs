@@ -1,8 +1,8 @@
 //! `serve`: the custom handler.
 
 use super::Exit;
+use crate::cli::logging::{self, Sink};
 use crate::handler;
-use crate::logging::{self, Sink};
 use crate::settings::Vars;
 use crate::tick::App;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::progress::Progress;
 use super::{Exit, print, print_json, replace_file, table};
+use crate::display::format::span;
 use crate::settings::{self, Vars, duration, positive_duration};
 use crate::simulator::arrivals::{self, Bucket};
 use crate::simulator::shape::Shape;
@@ -13,12 +14,11 @@ use crate::simulator::trace::{self, Trace};
 use crate::simulator::world::{Workers, World};
 use crate::simulator::{self, Run, chart};
 use crate::time::Time;
-use crate::words::span;
 
-const MOST_TRACE_MIB: u64 = 64;
-const MOST_MESSAGES: u64 = 20_000_000;
-const MOST_TICKS: f64 = 3e6;
-const MOST_SLOTS: u64 = 1_000_000;
+const MAX_TRACE_MIB: u64 = 64;
+const MAX_MESSAGES: u64 = 20_000_000;
+const MAX_TICKS: f64 = 3e6;
+const MAX_SLOTS: u64 = 1_000_000;
 /// A trace without timestamps starts at midnight UTC on a Monday, 5 January 2026.
 const A_MONDAY: f64 = 1_767_571_200.0;
 
@@ -108,7 +108,7 @@ fn load(options: &Options) -> Result<(Vec<Bucket>, Time), String> {
         {
             return Err("--svg names the trace itself; give the chart another name".into());
         }
-        Some(path) => trace::parse(&crate::text::read(path, MOST_TRACE_MIB)?)
+        Some(path) => trace::parse(&crate::text::read(path, MAX_TRACE_MIB)?)
             .map_err(|why| format!("{}, {why}", path.display()))?,
         None => Trace { buckets: options.shape.buckets(options.seed), began: None },
     };
@@ -122,16 +122,16 @@ fn load(options: &Options) -> Result<(Vec<Bucket>, Time), String> {
 fn check_size(buckets: &[Bucket], tick: Duration, slots: u64) -> Result<(), String> {
     let messages: u64 = buckets.iter().map(|bucket| bucket.count).sum();
     let seconds = buckets.last().map_or(0.0, |bucket| bucket.start + bucket.seconds);
-    if !(1..=MOST_MESSAGES).contains(&messages) {
+    if !(1..=MAX_MESSAGES).contains(&messages) {
         Err(format!(
-            "that part of the trace has {messages} messages, and a run takes 1 to {MOST_MESSAGES}; choose a part with --skip and --length"
+            "that part of the trace has {messages} messages, and a run takes 1 to {MAX_MESSAGES}; choose a part with --skip and --length"
         ))
-    } else if tick < Duration::from_secs(1) || seconds / tick.as_secs_f64() > MOST_TICKS {
+    } else if tick < Duration::from_secs(1) || seconds / tick.as_secs_f64() > MAX_TICKS {
         Err(format!(
-            "a run takes at most {MOST_TICKS} ticks, a second or more apart; raise --tick, or choose a part with --length"
+            "a run takes at most {MAX_TICKS} ticks, a second or more apart; raise --tick, or choose a part with --length"
         ))
-    } else if slots > MOST_SLOTS {
-        Err(format!("MAX_REPLICAS times CONCURRENCY is over {MOST_SLOTS}, the most that can be simulated"))
+    } else if slots > MAX_SLOTS {
+        Err(format!("MAX_REPLICAS times CONCURRENCY is over {MAX_SLOTS}, the most that can be simulated"))
     } else {
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::report::Report;
-use crate::words::{figure, one_line};
+use crate::display::format::{figure, one_line};
+use crate::state::report::Report;
 
 pub fn render(report: &Report, stale_warning: Option<String>, colour: bool) -> String {
     let note = |indent: &str, word: &str, hue: AnsiColor, text: &str| {

@@ -1,7 +1,7 @@
 //! `tick`: one tick from the shell.
 
 use super::{Exit, Reporting, colour, print, print_json, table};
-use crate::logging::{self, Sink};
+use crate::cli::logging::{self, Sink};
 use crate::tick::{App, Trigger};
 
 pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use crate::azure::identity::{Holder, Source};
 use crate::azure::storage::{Account, Credential, EMULATOR_ACCOUNT};
-use crate::azure::target::Target;
-use crate::fingerprint::fingerprint;
+use crate::azure::targets::Target;
+use crate::display::format::shell_word;
 use crate::settings::Site;
-use crate::words::shell_word;
+use crate::state::fingerprint;
 
 pub struct Fixes<'a> {
     pub site: &'a Site,

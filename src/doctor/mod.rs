@@ -13,15 +13,15 @@ use tokio::time::Instant;
 
 pub use finding::{Check, Findings};
 
+use crate::azure::concurrent;
 use crate::azure::identity::{Holder, Selector};
-use crate::lane;
 use crate::settings::{AppWide, Scaler};
 use crate::tick::{App, Clients};
 use finding::Verdict;
 use fix::Fixes;
 
 /// Each takes about four Resource Manager reads, from the same buckets that the ticks need.
-const MOST_TARGETS: usize = 30;
+const MAX_TARGETS: usize = 30;
 const WIDTH: usize = 32;
 const START_WITHIN: Duration = Duration::from_secs(15);
 
@@ -65,7 +65,7 @@ pub async fn examine(app: &App, only: Option<&str>) -> Findings {
         status.report.scalers.iter().filter(|row| row.error.is_some()).map(|row| row.name.as_str()).collect();
     scalers.sort_by_cached_key(|scaler| (scaler.target.is_none(), !failing.contains(&scaler.name.as_str())));
     let left_out =
-        scalers.split_off(scalers.len().min(MOST_TARGETS)).iter().filter(|scaler| scaler.target.is_some()).count();
+        scalers.split_off(scalers.len().min(MAX_TARGETS)).iter().filter(|scaler| scaler.target.is_some()).count();
     checks.extend(doctor.each("target", scalers, async |scaler| target::check(&doctor, scaler).await).await);
     if left_out > 0 {
         let message = format!(
@@ -90,9 +90,10 @@ impl Doctor<'_> {
     ) -> Vec<Check> {
         let items: Vec<(usize, T)> = items.into_iter().enumerate().collect();
         let wanted = items.len();
-        let mut done =
-            lane::run(items, WIDTH, Instant::now() + START_WITHIN, async |(index, item)| (index, check(item).await))
-                .await;
+        let mut done = concurrent::run(items, WIDTH, Instant::now() + START_WITHIN, async |(index, item)| {
+            (index, check(item).await)
+        })
+        .await;
         done.sort_by_key(|(index, _)| *index);
         let late = (done.len() < wanted)
             .then(|| Check::new(name, Verdict::Unknown, format!("time ran out before {} more", wanted - done.len())));

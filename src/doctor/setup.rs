@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::finding::{Check, Verdict};
 use super::fix::Fixes;
-use crate::app_files::FUNCTIONS;
+use crate::display::format::count;
+use crate::handler::app_files::FUNCTIONS;
 use crate::scaling::Pause;
 use crate::settings::{Settings, Site};
-use crate::words::count;
 
 pub fn settings(settings: &Settings, fixes: &Fixes) -> Vec<Check> {
     // A wrong default is every scaler's error, and is still one thing to fix.

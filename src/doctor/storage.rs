@@ -7,11 +7,11 @@ use super::finding::{Check, Verdict};
 use super::{Doctor, fix};
 use crate::azure::storage::{Account, BLOB_ROLE, Credential, QUEUE_ROLE};
 use crate::azure::{Failure, Fault};
+use crate::display::format::{count, span};
 use crate::settings::{QueueRef, Scaler};
 use crate::state::{State, Unreadable};
 use crate::status::Status;
 use crate::time::Time;
-use crate::words::{count, span};
 
 const NOTICEABLE_SKEW: Duration = Duration::from_secs(60);
 

@@ -5,15 +5,15 @@ use tokio::time::Instant;
 use super::finding::{Check, Verdict};
 use super::{Doctor, fix};
 use crate::azure::Fault;
-use crate::azure::target::{Refusal, Session, Target};
-use crate::settings::{LONGEST_READ, Scaler};
-use crate::words::{count, shell_word};
+use crate::azure::targets::{Refusal, Session, Target};
+use crate::display::format::{count, shell_word};
+use crate::settings::{MAX_READ_TIME, Scaler};
 
 pub async fn check(doctor: &Doctor<'_>, scaler: &Scaler) -> Vec<Check> {
     let Some(target) = &scaler.target else {
         return vec![Check::new("target", Verdict::Pass, format!("{}: none, so it only advises", scaler.name))];
     };
-    let session = Session::new(&doctor.clients.azure, target, Instant::now() + LONGEST_READ);
+    let session = Session::new(&doctor.clients.azure, target, Instant::now() + MAX_READ_TIME);
     let mut checks = examine(doctor, scaler, target, &session).await;
     checks.iter_mut().for_each(|check| check.message.insert_str(0, &format!("{}: ", scaler.name)));
     checks

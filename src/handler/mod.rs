@@ -2,6 +2,7 @@
 //!
 //! It stays up whatever the settings say, because the host shuts down after three crashes.
 
+pub mod app_files;
 mod span;
 mod status;
 mod timer;

@@ -6,7 +6,7 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use tracing::Span;
 use tracing_actix_web::RootSpanBuilder;
 
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 pub struct Invocation;
 

@@ -7,10 +7,10 @@ use serde_json::json;
 use tracing::Instrument;
 
 use super::refuse;
-use crate::report::Report;
+use crate::state::report::Report;
 use crate::tick::{App, Outcome, Trigger};
 
-const MOST_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
 
 /// An empty or non-JSON answer would hang the host's timer until `functionTimeout`.
 pub async fn tick(app: web::Data<App>, body: web::Payload) -> HttpResponse {
@@ -27,7 +27,7 @@ pub async fn discard(mut body: web::Payload) -> Result<(), HttpResponse> {
     let mut length = 0;
     while let Ok(Some(Ok(chunk))) = tokio::time::timeout(std::time::Duration::from_secs(2), body.next()).await {
         length += chunk.len();
-        if length > MOST_BODY_BYTES {
+        if length > MAX_BODY_BYTES {
             return Err(refuse(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "the request body is over the limit of 16 MiB; send none",

@@ -1,7 +1,7 @@
 //! The depth policy: one replica for so many messages.
 
 use super::{Decision, Reason};
-use crate::words::count;
+use crate::display::format::count;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Backlog {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Decision, Memory, Observation, Policy, Reason};
-use crate::words::span;
+use crate::display::format::span;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pause {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::window::Window;
 use super::{Decision, Memory, Observation, Policy, Reason};
-use crate::words::span;
+use crate::display::format::span;
 
 /// Goes in only to the highest count wanted during a full, unbroken `SCALE_IN_DELAY`.
 pub(super) fn earn_scale_in(
@@ -15,7 +15,7 @@ pub(super) fn earn_scale_in(
     seen: &Observation,
 ) {
     let (now, current) = (seen.time, seen.replicas);
-    let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.gauge));
+    let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.estimator));
     let delay = policy.scale_in_delay.or(own).unwrap_or_default();
     let highest = memory.highest.push(now, wanted, delay, u32::max);
     if decision.desired >= current {
@@ -27,7 +27,7 @@ pub(super) fn earn_scale_in(
         .wait
         .as_ref()
         .filter(|_| policy.scale_in_delay.is_none() && highest < found)
-        .map(|wait| wait.settling_time(&memory.gauge));
+        .map(|wait| wait.settling_time(&memory.estimator));
     let hold = settling.map_or(delay, |settling| settling.max(delay));
     let left = |start, length: Duration| span(length.saturating_sub(now.since(start)));
     if highest < current && now.since(since) < hold {

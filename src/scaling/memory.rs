@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::peek::{Invisible, Unseen};
-use super::wait::Gauge;
+use super::wait::LoadEstimator;
 use super::window::Window;
 use super::{Observation, Reason, is_default, step};
 use crate::time::Time;
 
 /// The store's clock has one-second resolution and several front ends, so small steps back are noise.
 pub const CLOCK_NOISE: Duration = Duration::from_secs(2);
-const SHORTEST_GAP: Duration = Duration::from_secs(60);
+const MIN_GAP: Duration = Duration::from_secs(60);
 /// Resource Manager gives a provider 60 seconds. A count that appears much later is someone else's doing.
 const LATEST_LANDING: Duration = Duration::from_secs(120);
 const SPACINGS_KEPT: usize = 5;
@@ -47,7 +47,8 @@ pub struct Memory {
     #[serde(skip_serializing_if = "is_default")]
     pub(super) unseen: Option<Unseen>,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) gauge: Gauge,
+    #[serde(rename = "gauge")]
+    pub(super) estimator: LoadEstimator,
 }
 
 impl Memory {
@@ -107,7 +108,7 @@ impl Memory {
 
     fn lose_track(&mut self) {
         self.lowest = Window::default();
-        self.gauge.skip();
+        self.estimator.skip();
     }
 
     fn notice_time(&mut self, now: Time) {
@@ -116,7 +117,7 @@ impl Memory {
             return self.interrupt(Reason::ClockJump);
         }
         let spacing = now.since(last);
-        if spacing > SHORTEST_GAP.max(self.usual_spacing() * 3) {
+        if spacing > MIN_GAP.max(self.usual_spacing() * 3) {
             self.interrupt(Reason::MissedTicks);
         }
         if self.spacings.len() >= SPACINGS_KEPT {

@@ -9,6 +9,7 @@ mod floor;
 mod memory;
 mod peek;
 mod reason;
+mod recommend;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -28,8 +29,8 @@ pub use reason::Reason;
 pub use step::Step;
 pub use wait::{Estimates, WaitGoal};
 
+use crate::display::format::count;
 use crate::time::{Time, unix_seconds};
-use crate::words::count;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -173,7 +174,7 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
 }
 
 fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    let mut decision = recommend(depth, policy, memory, seen);
+    let mut decision = recommend::recommend(depth, policy, memory, seen);
     let wanted = decision.desired.min(policy.max);
     // Bounded first, so that a pool resting on its minimum is not said to be waiting out a delay.
     bounds::apply(&mut decision, policy, memory, seen);
@@ -185,44 +186,6 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
     step::limit(&mut decision, policy, memory, seen);
     if may_go_in {
         peek::keep_busy(&mut decision, policy, memory, seen);
-    }
-    decision
-}
-
-/// What demand alone asks for.
-fn recommend(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    if let Some(goal) = &policy.wait {
-        let invisible_is_stale = memory.unseen.is_some_and(|unseen| unseen.age(seen.time) >= policy.busy_timeout);
-        let setting = wait::Setting {
-            goal,
-            concurrency: policy.concurrency.unwrap_or(1),
-            usual_spacing: memory.usual_spacing(),
-            invisible_is_stale,
-        };
-        let sample = memory.gauge.update(&setting, depth, seen);
-        if !(1..=policy.activation).contains(&depth) {
-            return goal.recommend(policy, &memory.gauge, sample, seen);
-        }
-    }
-    let waiting = seen
-        .peek()
-        .filter(|_| policy.visible_only)
-        .map(|peek| memory.invisible.without(depth, peek.invisible, peek.full, seen.time).max(peek.visible));
-    let counted = waiting.unwrap_or(depth);
-    let mut decision = if counted == 0 {
-        Decision::new(
-            0,
-            if depth == 0 { Reason::Idle } else { Reason::InvisibleOnly },
-            "0 messages need 0 replicas".into(),
-        )
-    } else if counted <= policy.activation {
-        let message = format!("a depth of {counted} is not above ACTIVATION_QUEUE_LENGTH, {}", policy.activation);
-        Decision::new(0, Reason::BelowActivation, message)
-    } else {
-        policy.backlog.recommend(counted, seen.replicas)
-    };
-    if counted < depth {
-        decision.message.push_str(&format!(", leaving out {} invisible", depth - counted));
     }
     decision
 }

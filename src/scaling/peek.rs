@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, Memory, Observation, Policy, Reason};
+use crate::display::format::{count, span};
 use crate::time::Time;
-use crate::words::{count, span};
 
 /// The most messages that one peek returns.
 pub const PEEK_SIZE: usize = 32;
@@ -98,8 +98,8 @@ pub(super) fn keep_busy(decision: &mut Decision, policy: &Policy, memory: &mut M
     } else {
         // The wait goal counts invisible messages that no worker can be holding. A few may since have been taken unseen,
         // so they are left out only when they outnumber the slots.
-        let parked =
-            Some(memory.gauge.parked()).filter(|parked| *parked > u64::from(seen.replicas) * u64::from(concurrency));
+        let parked = Some(memory.estimator.parked())
+            .filter(|parked| *parked > u64::from(seen.replicas) * u64::from(concurrency));
         let in_flight = in_flight.saturating_sub(parked.filter(|_| policy.wait.is_some()).unwrap_or(0));
         let busy = in_flight.div_ceil(concurrency.into());
         (busy, format!("{} in flight at {concurrency} per replica keep {busy} busy", count(in_flight, "message")))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::time::Time;
 
 /// Bounds the stored state when ticks are fast and the delay is long.
-const MOST_ENTRIES: usize = 32;
+const MAX_ENTRIES: usize = 32;
 
 /// Each entry is a count and the time at which another was first seen in its place. A count stands until then,
 /// because nobody knows when between two ticks demand changed. Entries that can never be the extreme again are dropped.
@@ -25,7 +25,7 @@ impl Window {
             let ended = *ended.get_or_insert(now);
             pick(*earlier, count) != count && now.since(ended) < length
         });
-        if self.0.len() >= MOST_ENTRIES {
+        if self.0.len() >= MAX_ENTRIES {
             self.merge_closest();
         }
         self.0.push((count, None));
@@ -58,7 +58,7 @@ mod tests {
                 window.push(Time::from_seconds(second.into()), 5000 - second, Duration::from_secs(1000), u32::max);
             let exact = 5000 - second.saturating_sub(1000);
             assert!((exact..exact + 100).contains(&highest), "{highest} for {exact}");
-            assert!(window.0.len() <= MOST_ENTRIES);
+            assert!(window.0.len() <= MAX_ENTRIES);
         }
     }
 }

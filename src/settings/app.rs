@@ -14,10 +14,10 @@ use super::{Vars, values};
 use crate::azure::cloud::{CLOUDS, Cloud};
 use crate::azure::identity::{Selector, Source};
 use crate::azure::storage::Account;
-use crate::words::{shell_word, span};
+use crate::display::format::{shell_word, span};
 
 /// Longer reads would not fit a tick into the host's two-minute `functionTimeout`.
-pub const LONGEST_READ: Duration = Duration::from_secs(15);
+pub const MAX_READ_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Raw {
@@ -97,10 +97,10 @@ pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<A
     let timeout = fields
         .optional("REQUEST_TIMEOUT", &raw.request_timeout, values::positive_duration)
         .unwrap_or(Duration::from_secs(5));
-    if timeout > LONGEST_READ {
+    if timeout > MAX_READ_TIME {
         warnings.push(format!(
             "SCALER_REQUEST_TIMEOUT is cut to {}, so that a tick ends before its deadline",
-            span(LONGEST_READ)
+            span(MAX_READ_TIME)
         ));
     }
     let app =
@@ -111,7 +111,7 @@ pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<A
                 state_account: Arc::new(account),
                 state_name,
                 log_every_decision: log_every_decision == Some(true),
-                request_timeout: timeout.min(LONGEST_READ),
+                request_timeout: timeout.min(MAX_READ_TIME),
             }
         });
     (Basis { cloud, identity, site }, app)

@@ -5,17 +5,17 @@ use std::path::Path;
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::{CollectOptions, ParseOptions};
 
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 pub const LOCAL: &str = "local.settings.json";
-const MOST_MIB: u64 = 16;
+const MAX_MIB: u64 = 16;
 
 pub fn read(path: &Path) -> Result<Vec<(String, String)>, String> {
     parse(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
 }
 
 pub fn read_text(path: &Path) -> Result<String, String> {
-    crate::text::read(path, MOST_MIB)
+    crate::text::read(path, MAX_MIB)
 }
 
 /// Errors give a position and never a value, since the file holds keys.

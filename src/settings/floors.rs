@@ -3,16 +3,16 @@
 use jiff::tz::TimeZone;
 
 use super::values;
+use crate::display::format::one_line;
 use crate::scaling::Floor;
-use crate::words::one_line;
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-const MOST_FLOORS: usize = 100;
+const MAX_FLOORS: usize = 100;
 
 pub fn parse(text: &str) -> Result<Vec<Floor>, String> {
     let parts: Vec<&str> = text.split([';', '\n']).map(str::trim).filter(|part| !part.is_empty()).collect();
-    if parts.len() > MOST_FLOORS {
-        return Err(format!("has over {MOST_FLOORS} floors; join them with day ranges"));
+    if parts.len() > MAX_FLOORS {
+        return Err(format!("has over {MAX_FLOORS} floors; join them with day ranges"));
     }
     let explain = |number: usize, why| {
         format!("has {why} in floor {}; write each as Mon-Fri 08:00-18:00 Europe/Berlin = 3", number + 1)

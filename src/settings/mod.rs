@@ -2,14 +2,10 @@
 
 mod app;
 mod connection;
-#[cfg(test)]
-mod documented;
 mod fields;
 pub mod file;
 mod floors;
 mod identity;
-#[cfg(test)]
-mod messy;
 mod names;
 mod policy;
 mod queues;
@@ -22,7 +18,7 @@ mod vars;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use app::{AppWide, Basis, LONGEST_READ, Site};
+pub use app::{AppWide, Basis, MAX_READ_TIME, Site};
 pub use queues::QueueRef;
 pub use scaler::Scaler;
 #[cfg(test)]
@@ -37,7 +33,7 @@ use fields::Fields;
 use names::Names;
 use queues::Accounts;
 
-const MOST_SCALERS: usize = 2000;
+const MAX_SCALERS: usize = 2000;
 
 pub struct Settings {
     pub basis: Basis,
@@ -74,9 +70,9 @@ impl Settings {
             scaler::read("default", &mut fields, &mut accounts, &basis.identity);
             errors.extend(names.defaults.errors.iter().cloned().chain(fields.errors));
         }
-        if names.scalers.len() > MOST_SCALERS {
+        if names.scalers.len() > MAX_SCALERS {
             errors.push(format!(
-                "{} scalers are over the limit of {MOST_SCALERS} for one app. Split them across several function apps, \
+                "{} scalers are over the limit of {MAX_SCALERS} for one app. Split them across several function apps, \
                  each with its own identity and SCALER_STATE_NAME",
                 names.scalers.len()
             ));
@@ -106,7 +102,12 @@ pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estima
         (_, []) => "default".into(),
         (None, [only]) => (*only).into(),
         (Some(name), _) if known.contains(&name.as_str()) => name,
-        _ => return Err(format!("choose a scaler with --scaler: {}", crate::words::one_line(&known.join(", "), 300))),
+        _ => {
+            return Err(format!(
+                "choose a scaler with --scaler: {}",
+                crate::display::format::one_line(&known.join(", "), 300)
+            ));
+        }
     };
     let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));
     let mut fields = Fields::new(vars, &group.given, prefix(&name));

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::fields::{Given, keys_of, nearest};
 use super::{Vars, app, policy, scaler};
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 pub static APP_KEYS: LazyLock<Vec<String>> = LazyLock::new(keys_of::<app::Raw>);
 pub static SCALER_KEYS: LazyLock<Vec<String>> =

@@ -37,7 +37,7 @@ pub fn read(fields: &mut Fields) -> Option<(Policy, Estimates)> {
     let raw: Raw = fields.raw();
     let min = fields.optional("MIN_REPLICAS", &raw.min_replicas, values::replicas).unwrap_or(0);
     let max = fields.required("MAX_REPLICAS", &raw.max_replicas, "the most replicas that you will pay for", |text| {
-        whole(text, 1, values::MOST_REPLICAS)
+        whole(text, 1, values::MAX_COUNT)
     });
     if let Some(max) = max.filter(|max| min > *max) {
         let (low, high) = (fields.name("MIN_REPLICAS"), fields.name("MAX_REPLICAS"));
@@ -87,7 +87,7 @@ pub fn read(fields: &mut Fields) -> Option<(Policy, Estimates)> {
 fn step(text: &str, most_percent: u32) -> Result<Step, String> {
     let step = match text.strip_suffix('%') {
         Some(percent) => whole(percent.trim(), 1, most_percent).map(Step::Percent),
-        None => whole(text, 1, values::MOST_REPLICAS).map(Step::Replicas),
+        None => whole(text, 1, values::MAX_COUNT).map(Step::Replicas),
     };
     step.map_err(|why| format!("{why}; write replicas a minute as 4 or 50%, or use PAUSED to stop one direction"))
 }

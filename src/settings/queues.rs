@@ -11,7 +11,7 @@ use super::vars::tidy;
 use crate::azure::http::may_carry_token;
 use crate::azure::storage::{Account, Credential};
 
-const MOST_ENTRIES: usize = 2000;
+const MAX_ENTRIES: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct QueueRef {
@@ -32,8 +32,8 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     // A SAS may hold `spr=https,http`, and that comma separates nothing.
     let text = text.replace("spr=https,http", "spr=https%2Chttp");
     let entries: Vec<&str> = text.split([',', ';', '\n']).map(tidy).filter(|entry| !entry.is_empty()).collect();
-    if !(1..=MOST_ENTRIES).contains(&entries.len()) {
-        return Err(format!("must name from 1 to {MOST_ENTRIES} queues; for more, use a prefix*"));
+    if !(1..=MAX_ENTRIES).contains(&entries.len()) {
+        return Err(format!("must name from 1 to {MAX_ENTRIES} queues; for more, use a prefix*"));
     }
     entries.into_iter().map(entry).collect()
 }

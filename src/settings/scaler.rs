@@ -8,9 +8,9 @@ use super::fields::Fields;
 use super::queues::{self, Accounts, QueueRef};
 use super::{connection, policy, values};
 use crate::azure::identity::Selector;
-use crate::azure::target::{ResourceId, Target, Workload};
-use crate::fingerprint::fingerprint;
+use crate::azure::targets::{ResourceId, Target, Workload};
 use crate::scaling::Policy;
+use crate::state::fingerprint;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Raw {

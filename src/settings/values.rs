@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::azure::http::may_carry_token;
 
-pub const MOST_REPLICAS: u32 = 1_000_000;
+pub const MAX_COUNT: u32 = 1_000_000;
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 
 /// `5`, `5.0`. Refuses `1.000` and `1,000`, which are one or a thousand depending on who wrote them.
@@ -22,7 +22,7 @@ pub fn whole(text: &str, least: u32, most: u32) -> Result<u32, String> {
 }
 
 pub fn replicas(text: &str) -> Result<u32, String> {
-    whole(text, 0, MOST_REPLICAS)
+    whole(text, 0, MAX_COUNT)
 }
 
 pub fn boolean(text: &str) -> Result<bool, String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 /// Where a managed identity's token comes from is the platform's word alone. `azure_identity` reads only the
 /// process environment, and a file exported from Azure must not make a laptop think that it is the app.

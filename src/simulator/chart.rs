@@ -5,8 +5,8 @@ use std::time::Duration;
 use maud::html;
 
 use super::Run;
-use crate::plot::Frame;
-use crate::words::span;
+use crate::display::format::span;
+use crate::display::plot::Frame;
 
 const WIDTH: f64 = 820.0;
 const PANEL: f64 = 120.0;

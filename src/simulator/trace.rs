@@ -2,12 +2,12 @@
 
 use super::arrivals::Bucket;
 use super::moment;
+use crate::display::format::one_line;
 use crate::settings::whole;
-use crate::words::one_line;
 
-const MOST_ROWS: usize = 2_000_000;
-const MOST_COLUMNS: usize = 100;
-const MOST_TITLE_ROWS: usize = 30;
+const MAX_ROWS: usize = 2_000_000;
+const MAX_COLUMNS: usize = 100;
+const MAX_TITLE_ROWS: usize = 30;
 const TIME_WORDS: [&str; 6] = ["time", "second", "date", "minute", "hour", "epoch"];
 const COUNT_WORDS: [&str; 7] = ["message", "count", "arrival", "request", "value", "total", "sum"];
 
@@ -43,7 +43,7 @@ pub fn parse(text: &str) -> Result<Trace, String> {
         row.cells.iter().filter(|cell| time_of(cell).is_some()).count()
             >= rows.get(rows.len() / 2).map_or(1, filled).min(2)
     };
-    let first = rows.iter().take(MOST_TITLE_ROWS).position(is_data);
+    let first = rows.iter().take(MAX_TITLE_ROWS).position(is_data);
     let first = first.ok_or_else(|| {
         format!(
             "line {}: no row of data starts here. Give a time and a count per row, such as 0,12",
@@ -128,10 +128,10 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, String> {
             .iter()
             .map(|cell| crate::settings::tidy(cell).to_owned())
             .filter(|cell| delimiter != b' ' || !cell.is_empty());
-        let row = Row { line, cells: cells.take(MOST_COLUMNS + 1).collect() };
-        if rows.len() >= MOST_ROWS || row.cells.len() > MOST_COLUMNS {
+        let row = Row { line, cells: cells.take(MAX_COLUMNS + 1).collect() };
+        if rows.len() >= MAX_ROWS || row.cells.len() > MAX_COLUMNS {
             return Err(format!(
-                "line {line}: a trace has at most {MOST_ROWS} rows and {MOST_COLUMNS} columns; count the messages into longer buckets"
+                "line {line}: a trace has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns; count the messages into longer buckets"
             ));
         }
         // A spreadsheet's `#VALUE!` is no comment.
@@ -147,7 +147,7 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, String> {
 fn columns(header: Option<&Row>, rows: &[Row]) -> Result<(usize, Option<usize>), String> {
     let first = rows.first().ok_or("the file has no row of data")?;
     let used: Vec<usize> =
-        (0..MOST_COLUMNS).filter(|column| rows.iter().any(|row| !row.cell(*column).is_empty())).collect();
+        (0..MAX_COLUMNS).filter(|column| rows.iter().any(|row| !row.cell(*column).is_empty())).collect();
     let says = |column: usize, words: &[&str]| {
         header.is_some_and(|header| words.iter().any(|word| header.cell(column).to_lowercase().contains(word)))
     };
@@ -165,7 +165,7 @@ fn columns(header: Option<&Row>, rows: &[Row]) -> Result<(usize, Option<usize>),
     let time = only(&stamped).or_else(|| only(&|column| says(column, &TIME_WORDS) && !says(column, &COUNT_WORDS)));
     let count = only(&|column| Some(column) != time && says(column, &COUNT_WORDS));
     match (used.as_slice(), time, count) {
-        ([_], Some(time), _) if !(0..MOST_COLUMNS).any(|column| column != time && says(column, &COUNT_WORDS)) => {
+        ([_], Some(time), _) if !(0..MAX_COLUMNS).any(|column| column != time && says(column, &COUNT_WORDS)) => {
             Ok((time, None))
         }
         (_, Some(time), Some(count)) => Ok((time, Some(count))),

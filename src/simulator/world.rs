@@ -13,7 +13,7 @@ const GRACE: f64 = 30.0;
 /// A run goes on this long after the last arrival, so that the cost of scaling in late is counted.
 const TAIL: f64 = 900.0;
 /// Settings that leave messages waiting for ever, such as a pause, end the run after this long.
-const LONGEST_TAIL: f64 = 7.0 * 86_400.0;
+const MAX_TAIL: f64 = 7.0 * 86_400.0;
 
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -110,7 +110,7 @@ impl World<'_> {
         loop {
             let now = ticks * self.tick;
             run.advance_to(now);
-            if now >= self.length() + if run.waits.len() == self.messages.len() { 0.0 } else { LONGEST_TAIL } {
+            if now >= self.length() + if run.waits.len() == self.messages.len() { 0.0 } else { MAX_TAIL } {
                 return run.finish(now);
             }
             run.observe(now, &mut seen);

@@ -1,8 +1,8 @@
 //! The status in Prometheus' text format. An unknown number has no sample, so that it cannot pass for zero.
 
 use super::Status;
-use crate::report::ScalerReport;
-use crate::words::one_line;
+use crate::display::format::one_line;
+use crate::state::report::ScalerReport;
 
 pub fn render(status: &Status) -> String {
     let report = &status.report;

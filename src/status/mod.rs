@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::history::History;
-use crate::report::Report;
+use crate::display::format::span;
 use crate::state::State;
+use crate::state::history::History;
+use crate::state::report::Report;
 use crate::tick::{App, Outcome};
 use crate::time::Time;
-use crate::words::span;
 
 /// After an unclean stop, the host's timer lock can take this long to move to another instance.
 const LEAST_STALE_AGE: Duration = Duration::from_secs(120);

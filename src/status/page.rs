@@ -5,20 +5,20 @@ use std::time::Duration;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Status;
-use crate::history::{History, Sample};
-use crate::plot::Frame;
-use crate::report::{Identity, ScalerReport};
+use crate::display::format::{count, figure, span};
+use crate::display::plot::Frame;
+use crate::state::history::{History, Sample};
+use crate::state::report::{Identity, ScalerReport};
 use crate::time::Time;
-use crate::words::{count, figure, span};
 
 /// With more scalers than this, only failing ones start open, and the page does not reload, which would close the others.
-const MOST_OPEN: usize = 5;
+const MAX_OPEN: usize = 5;
 
 pub fn render(status: &Status) -> String {
     let report = &status.report;
     let mut rows: Vec<&ScalerReport> = report.scalers.iter().collect();
     rows.sort_by_key(|row| (row.error.is_none(), row.warnings.is_empty()));
-    let (failing, few) = (rows.iter().filter(|row| row.error.is_some()).count(), rows.len() <= MOST_OPEN);
+    let (failing, few) = (rows.iter().filter(|row| row.error.is_some()).count(), rows.len() <= MAX_OPEN);
     let now = report.time.map_or(Time::default(), Time::from);
     let page = html! {
         (DOCTYPE)
@@ -43,7 +43,7 @@ pub fn render(status: &Status) -> String {
                 @if let Some(who) = &report.identity { p.soft { (identity(who)) } }
                 @for warning in &report.warnings { p.warning { (warning) } }
                 @for (index, row) in rows.iter().enumerate() {
-                    (scaler(row, status.histories.get(&row.name), now, few || index < failing.min(MOST_OPEN)))
+                    (scaler(row, status.histories.get(&row.name), now, few || index < failing.min(MAX_OPEN)))
                 }
             }
         }

@@ -7,11 +7,11 @@ use tokio::time::Instant;
 use super::budget::{self, Budgets};
 use super::turn::Turn;
 use super::{Stopwatch, runs, setback};
-use crate::azure::target::{Session, Written};
+use crate::azure::concurrent;
+use crate::azure::targets::{Session, Written};
 use crate::azure::{Azure, Failure, Fault};
-use crate::lane;
-use crate::report::Action;
 use crate::scaling::Reason;
+use crate::state::report::Action;
 use crate::state::{Budget, Change, Entry, Operation};
 use crate::time::Time;
 
@@ -79,7 +79,7 @@ pub async fn act(
         .collect();
     // Scale-outs first: if time runs out, a late scale-in costs only money.
     writes.sort_by_key(|(_, _, reading, count)| *count < reading.current);
-    let outcomes = lane::run(writes, WIDTH, slot.start_by, |(index, target, reading, count)| async move {
+    let outcomes = concurrent::run(writes, WIDTH, slot.start_by, |(index, target, reading, count)| async move {
         let operation = Operation { from: reading.current, to: count, poll_url: None };
         (index, operation, Session::new(azure, target, slot.end).scale(reading, count).await)
     });

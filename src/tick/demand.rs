@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::LONGEST_READ;
+use super::MAX_READ_TIME;
+use crate::azure::concurrent;
 use crate::azure::storage::Queues;
 use crate::azure::{Failure, Fault, within};
-use crate::lane;
 use crate::scaling::{PEEK_SIZE, Peek};
 use crate::settings::{QueueRef, Scaler};
 use crate::state::Entry;
@@ -56,17 +56,17 @@ pub async fn observe(accounts: &[Queues], scalers: &[Scaler], entries: &mut [Ent
         scaler.queues.iter().filter(|queue| queue.is_prefix).map(|queue| (queue, entry.slow))
     });
     let listings: Listings =
-        in_lanes(prefixes, async |prefix, _| within(LONGEST_READ, accounts[prefix.account].list(&prefix.name)).await)
+        in_lanes(prefixes, async |prefix, _| within(MAX_READ_TIME, accounts[prefix.account].list(&prefix.name)).await)
             .await;
 
     let all_keys = |scaler| keys(scaler, &listings).map(|(key, _)| key);
     let peeked: HashSet<Key> = scalers.iter().filter(|scaler| scaler.policy.needs_peek()).flat_map(all_keys).collect();
     let read = async |key @ (account, name): Key, peeks: &Semaphore| {
-        let depth = within(LONGEST_READ, accounts[account].depth(name)).await?;
+        let depth = within(MAX_READ_TIME, accounts[account].depth(name)).await?;
         let peek = async { (peeks.acquire().await, accounts[account].peek(name).await).1 };
         Ok(Sample {
             depth,
-            ages: if depth > 0 && peeked.contains(&key) { within(LONGEST_READ, peek).await } else { Ok(Vec::new()) },
+            ages: if depth > 0 && peeked.contains(&key) { within(MAX_READ_TIME, peek).await } else { Ok(Vec::new()) },
         })
     };
     let samples =
@@ -89,7 +89,8 @@ async fn in_lanes<K: Copy + Eq + std::hash::Hash, T>(
     let (slow, usual): (Vec<_>, Vec<_>) = items.filter(|(item, _)| listed.insert(*item)).partition(|(_, slow)| *slow);
     let run = async |items: Vec<(K, bool)>, start_within: Duration| {
         let peeks = Semaphore::new(PEEKS_AT_ONCE);
-        lane::run(items, WIDTH, Instant::now() + start_within, async |(item, _)| (item, work(item, &peeks).await)).await
+        concurrent::run(items, WIDTH, Instant::now() + start_within, async |(item, _)| (item, work(item, &peeks).await))
+            .await
     };
     let (usual, slow) = futures::join!(run(usual, START_WITHIN), run(slow, START_SLOW_WITHIN));
     usual.into_iter().chain(slow).collect()

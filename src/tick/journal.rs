@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::turn::Turn;
-use crate::report::{Report, ScalerReport};
+use crate::state::report::{Report, ScalerReport};
 
 pub fn write(report: &Report, previous: &Report, turns: &[Turn], every_decision: bool) {
     for warning in report.warnings.iter().filter(|warning| !previous.warnings.contains(warning)) {

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use super::turn::Turn;
-use crate::azure::target::PastChange;
-use crate::report::Action;
+use crate::azure::targets::PastChange;
+use crate::display::format::span;
 use crate::scaling::{Reason, decide};
+use crate::state::report::Action;
 use crate::state::{Backoff, Blocks, Budget, Entry};
 use crate::time::Time;
-use crate::words::span;
 
 /// Twice the longest terminate notice of a scale set. Past it, a target that still says "busy" is tried anyway.
-const LONGEST_OPERATION: Duration = Duration::from_secs(1800);
+const MAX_OPERATION_TIME: Duration = Duration::from_secs(1800);
 const CHANGE_MEMORY: Duration = Duration::from_secs(3600);
 /// Once may be an operator, and twice a deployment. More is another autoscaler, and fighting it only stops workers.
-const MOST_REVERSALS: usize = 3;
+const MAX_REVERSALS: usize = 3;
 
 pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now: Time) {
     let is_recent = |at: &mut Time| {
@@ -23,8 +23,8 @@ pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now
     };
     entry.paced.retain_mut(|change| is_recent(&mut change.at));
     entry.reversals.retain_mut(is_recent);
-    turn.report.warnings = entry.known.warnings.iter().chain(&turn.demand.warning).cloned().collect();
-    turn.report.ready = entry.known.ready;
+    turn.report.warnings = entry.last_read.warnings.iter().chain(&turn.demand.warning).cloned().collect();
+    turn.report.ready = entry.last_read.ready;
     if turn.was_passed_over() {
         turn.report.current = entry.memory.replicas();
         return turn.hold(
@@ -56,7 +56,7 @@ pub fn plan(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, now
     if let Some(backoff) = silenced.cloned() {
         return back_off(turn, entry, &backoff, now);
     }
-    if let Some((reason, error)) = entry.known.trouble.clone() {
+    if let Some((reason, error)) = entry.last_read.trouble.clone() {
         turn.report.add_error(&error);
         if turn.reading.is_none() && !matches!(reason, Reason::Rival | Reason::Unscalable) {
             turn.report.current = None;
@@ -89,7 +89,7 @@ fn admit(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, (curre
     }
     let max = turn.scaler.policy.max;
     if desired < current.min(max)
-        && entry.reversals.len() >= MOST_REVERSALS
+        && entry.reversals.len() >= MAX_REVERSALS
         && turn.report.reason != Reason::PausedReplicas
     {
         let clause = format!(
@@ -99,7 +99,7 @@ fn admit(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, (curre
         shrink(turn, entry, current.min(max), Reason::Contested, &clause, now);
     }
     let Some(desired) = turn.write else { return };
-    let busy_for = entry.busy_since.map(|since| now.since(since)).filter(|busy_for| *busy_for < LONGEST_OPERATION);
+    let busy_for = entry.busy_since.map(|since| now.since(since)).filter(|busy_for| *busy_for < MAX_OPERATION_TIME);
     if let Some(busy_for) = busy_for.filter(|_| !(out && target.profile().scales_out_while_busy)) {
         let clause = format!(
             "the change to {desired} waits for an operation on the target, seen running for {}",

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use crate::azure::target::Reading;
-use crate::fingerprint::fingerprint;
+use crate::azure::targets::Reading;
+use crate::state::fingerprint;
 use crate::state::{Start, Starts};
 use crate::time::Time;
 
 /// What Kubernetes' own controllers allow a creation to show up in a listing.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// So that a clock that jumps ahead cannot alone write a start off.
-const FEWEST_MISSES: u32 = 2;
+const MIN_MISSES: u32 = 2;
 
 /// Drops the starts that the reading shows, and adds the rest to its count.
 pub fn reconcile(starts: &mut Starts, reading: &mut Reading, now: Time) {
@@ -29,7 +29,7 @@ pub fn reconcile(starts: &mut Starts, reading: &mut Reading, now: Time) {
     }
     starts.unlisted.retain_mut(|start| {
         (start.at, start.misses) = (start.at.min(now), start.misses.saturating_add(1));
-        now.since(start.at) < PATIENCE || start.misses < FEWEST_MISSES
+        now.since(start.at) < PATIENCE || start.misses < MIN_MISSES
     });
     note_runs(starts, &reading.runs);
     reading.current += starts.unlisted.len() as u32;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Clock, LONGEST_READ, WAKE_SPACING};
-use crate::azure::storage::{Blob, MOST_STATE_BYTES};
+use super::{Clock, MAX_READ_TIME, WAKE_SPACING};
+use crate::azure::storage::{Blob, MAX_STATE_BYTES};
 use crate::azure::{Failure, Fault, within};
 use crate::scaling::{CLOCK_NOISE, Reason};
 use crate::settings::Settings;
@@ -39,7 +39,7 @@ pub enum Commit {
 
 impl Held {
     pub async fn load(&mut self, blob: &Blob, clock: &Clock, settings: &Settings) -> Loaded {
-        let download = within(LONGEST_READ, blob.get()).await;
+        let download = within(MAX_READ_TIME, blob.get()).await;
         let local = clock();
         if let Some(date) = download.as_ref().ok().and_then(|download| download.date) {
             // Instances' clocks differ, so the store's is the one. Ours only adds the fraction of its second.
@@ -117,12 +117,12 @@ impl Held {
         self.state.tick = uuid::Uuid::new_v4().to_string();
         self.unsaved = true;
         let bytes = self.state.encode();
-        if bytes.len() > MOST_STATE_BYTES {
+        if bytes.len() > MAX_STATE_BYTES {
             return Commit::Failed(
                 "the state is over its limit of 32 MiB; split the scalers across several apps".into(),
             );
         }
-        let etag = match within(LONGEST_READ, blob.put(bytes.into(), self.etag.as_deref())).await {
+        let etag = match within(MAX_READ_TIME, blob.put(bytes.into(), self.etag.as_deref())).await {
             Err(failure) if failure.may_have_landed() => self.find_own_write(blob, failure).await,
             outcome => outcome,
         };
@@ -142,7 +142,7 @@ impl Held {
 
     /// After a lost reply, only the stored tick id can tell whether the write was ours.
     async fn find_own_write(&self, blob: &Blob, failure: Failure) -> Result<String, Failure> {
-        let stored = within(LONGEST_READ / 3, blob.get()).await.ok().and_then(|download| download.content);
+        let stored = within(MAX_READ_TIME / 3, blob.get()).await.ok().and_then(|download| download.content);
         match stored.filter(|(etag, _)| Some(etag) != self.etag.as_ref()) {
             Some((etag, bytes)) if State::decode(&bytes).is_ok_and(|state| state.tick == self.state.tick) => Ok(etag),
             Some(_) => Err(Failure { fault: Fault::Conflict, ..failure }),

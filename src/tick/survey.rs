@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use super::budget::{self, Budgets, READS};
 use super::turn::Turn;
-use super::{LONGEST_READ, Stopwatch, runs, setback};
+use super::{MAX_READ_TIME, Stopwatch, runs, setback};
+use crate::azure::concurrent;
 use crate::azure::operation::Progress;
-use crate::azure::target::{Provisioning, Reading, Refusal, Session, Target};
+use crate::azure::targets::{Provisioning, Reading, Refusal, Session, Target};
 use crate::azure::{Azure, Failure, Fault};
-use crate::lane;
 use crate::scaling::{Reason, decide};
-use crate::state::{Blocks, Budget, Entry, Known};
+use crate::state::{Blocks, Budget, Entry, LastRead};
 use crate::time::Time;
 
 const WIDTH: usize = 64;
@@ -55,7 +55,7 @@ pub async fn observe(
     let chosen = choose(turns, entries, budgets, watch.now());
     let stored = &*entries;
     let read = async |(index, target): (usize, &Target)| (index, read(azure, target, &stored[index]).await);
-    let outcomes = lane::run(chosen, WIDTH, Instant::now() + START_WITHIN, &read).await;
+    let outcomes = concurrent::run(chosen, WIDTH, Instant::now() + START_WITHIN, &read).await;
 
     let now = watch.now();
     for (index, outcome) in outcomes {
@@ -77,7 +77,7 @@ fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, 
                     || entry.backoff.as_ref().is_some_and(|backoff| backoff.blocks == Blocks::Calls) => {}
             Some(target) => wanted.push((
                 need(turn, entry, now),
-                entry.known.tried.filter(|tried| *tried <= now),
+                entry.last_read.tried.filter(|tried| *tried <= now),
                 index,
                 target,
                 read_cost(target, entry),
@@ -105,12 +105,12 @@ fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, 
 /// A long list may cost more than the whole budget, and must still be read now and then.
 fn read_cost(target: &Target, entry: &Entry) -> f64 {
     let polls = entry.operation.as_ref().is_some_and(|operation| operation.poll_url.is_some());
-    f64::from(target.profile().read_cost.max(entry.known.calls)).min(READS / 4.0) + f64::from(polls)
+    f64::from(target.profile().read_cost.max(entry.last_read.calls)).min(READS / 4.0) + f64::from(polls)
 }
 
 fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
     // A crowd of broken targets must not use up the budget of the sound ones.
-    if entry.known.trouble.is_some() {
+    if entry.last_read.trouble.is_some() {
         return Need::FollowUp;
     }
     let Some(seen) = turn.observation(entry, now) else {
@@ -131,7 +131,7 @@ fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
 }
 
 async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
-    let session = Session::new(azure, target, Instant::now() + LONGEST_READ);
+    let session = Session::new(azure, target, Instant::now() + MAX_READ_TIME);
     // The poll comes first, so that the count read is never older than the news that an operation ended.
     let progress = match entry.operation.as_ref().and_then(|operation| operation.poll_url.as_deref()) {
         Some(url) => Some(session.poll(url).await),
@@ -145,13 +145,13 @@ async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
 }
 
 fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outcome: Outcome, now: Time) {
-    entry.known.tried = Some(now);
+    entry.last_read.tried = Some(now);
     let mut reading = match outcome.reading {
         Ok(reading) => reading,
         Err(failure) => {
             setback::throttled(entry, budget, &failure, now);
-            entry.known.ready = None;
-            entry.known.trouble = Some((setback::reason(&failure, false), failure.message));
+            entry.last_read.ready = None;
+            entry.last_read.trouble = Some((setback::reason(&failure, false), failure.message));
             return;
         }
     };
@@ -179,7 +179,7 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
         Refusal::Unscalable(why) => (Reason::Unscalable, why),
     });
     let warnings = std::mem::take(&mut reading.warnings);
-    entry.known = Known {
+    entry.last_read = LastRead {
         tried: Some(now),
         calls,
         ready: reading.ready,

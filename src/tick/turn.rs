@@ -1,11 +1,11 @@
 //! One scaler's passage through a tick.
 
 use super::demand::Demand;
-use crate::azure::target::Reading;
-use crate::report::{Action, ScalerReport};
+use crate::azure::targets::Reading;
 use crate::scaling::{Observation, Reason};
 use crate::settings::Scaler;
 use crate::state::Entry;
+use crate::state::report::{Action, ScalerReport};
 use crate::time::Time;
 
 pub struct Turn<'a> {
@@ -45,9 +45,9 @@ impl<'a> Turn<'a> {
             peeked_ages: self.demand.ages.clone(),
             peeks: self.demand.peeks,
             replicas: self.reading.as_ref().map(|reading| reading.current).or(entry.memory.replicas())?,
-            ready: entry.known.ready,
-            lowest: entry.known.lowest,
-            highest: entry.known.highest,
+            ready: entry.last_read.ready,
+            lowest: entry.last_read.lowest,
+            highest: entry.last_read.highest,
             ends_itself: self.starts_runs(),
         })
     }

@@ -19,8 +19,8 @@ use url::Url;
 use super::{Entra, Proof, Selector, Token};
 use crate::azure::http::{Http, Request, Route};
 use crate::azure::{Failure, Fault, within};
+use crate::display::format::one_line;
 use crate::time::Time;
-use crate::words::one_line;
 
 /// `az` is a Python program, and slow to start.
 const CLI_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(14);

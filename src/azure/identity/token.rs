@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Selector;
 use crate::azure::http::Reply;
 use crate::azure::{Failure, Fault};
+use crate::display::format::one_line;
 use crate::time::Time;
-use crate::words::one_line;
 
 #[derive(Clone, Debug)]
 pub struct Token {

@@ -16,7 +16,7 @@ use crate::time::Time;
 
 const CONTAINER: &str = "queue-scaler";
 pub const BLOB_ROLE: &str = "Storage Blob Data Contributor";
-pub const MOST_STATE_BYTES: usize = 32 * MIB;
+pub const MAX_STATE_BYTES: usize = 32 * MIB;
 
 pub struct Blob {
     pipeline: Pipeline,
@@ -44,7 +44,7 @@ impl Blob {
             tokens: azure.tokens.clone(),
             account,
             role: BLOB_ROLE,
-            most_bytes: MOST_STATE_BYTES,
+            max_bytes: MAX_STATE_BYTES,
         };
         let (options, credentials) = bridge.into_sdk();
         Self {

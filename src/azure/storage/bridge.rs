@@ -22,7 +22,7 @@ pub struct Bridge {
     pub account: Arc<Account>,
     /// The role that an identity needs here.
     pub role: &'static str,
-    pub most_bytes: usize,
+    pub max_bytes: usize,
 }
 
 impl std::fmt::Debug for Bridge {
@@ -56,7 +56,7 @@ impl Bridge {
 
     async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
         let method = if *from.method() == sdk::Method::Put { http::Method::PUT } else { http::Method::GET };
-        let mut request = Request { most_bytes: self.most_bytes, ..Request::new(method, from.url().clone()) };
+        let mut request = Request { max_bytes: self.max_bytes, ..Request::new(method, from.url().clone()) };
         for (name, value) in from.headers().iter() {
             request.set(name.as_str(), value.as_str())?;
         }

@@ -7,7 +7,7 @@ mod queue;
 use azure_core::credentials::Secret;
 use url::Url;
 
-pub use blob::{BLOB_ROLE, Blob, MOST_STATE_BYTES};
+pub use blob::{BLOB_ROLE, Blob, MAX_STATE_BYTES};
 pub use queue::{QUEUE_ROLE, Queues};
 
 use super::identity::Selector;

@@ -13,9 +13,9 @@ use crate::azure::{Azure, Failure, Fault};
 
 pub const QUEUE_ROLE: &str = "Storage Queue Data Reader";
 /// A peek carries 32 bodies of 64 KiB, which XML escaping can make six times as long.
-const MOST_REPLY_BYTES: usize = 13 * MIB;
-const MOST_QUEUES: usize = 2000;
-const MOST_PAGES: usize = 2500;
+const MAX_REPLY_BYTES: usize = 13 * MIB;
+const MAX_QUEUES: usize = 2000;
+const MAX_PAGES: usize = 2500;
 
 pub struct Queues {
     account: Arc<Account>,
@@ -25,7 +25,7 @@ pub struct Queues {
 impl Queues {
     pub fn new(azure: &Azure, account: Arc<Account>) -> Self {
         let (http, tokens) = (azure.http.clone(), azure.tokens.clone());
-        let bridge = Bridge { http, tokens, account: account.clone(), role: QUEUE_ROLE, most_bytes: MOST_REPLY_BYTES };
+        let bridge = Bridge { http, tokens, account: account.clone(), role: QUEUE_ROLE, max_bytes: MAX_REPLY_BYTES };
         let (options, credentials) = bridge.into_sdk();
         let location = CloudLocation::Custom { account: String::new(), uri: account.url.to_string() };
         let client = QueueServiceClientBuilder::with_location(location, credentials).client_options(options).build();
@@ -58,14 +58,14 @@ impl Queues {
             |failure: Failure| failure.during(&format!("listing the queues {}*", self.account.address(prefix)));
         let listing = self.client.list_queues();
         let mut pages =
-            if prefix.is_empty() { listing } else { listing.prefix(prefix.to_owned()) }.into_stream().take(MOST_PAGES);
+            if prefix.is_empty() { listing } else { listing.prefix(prefix.to_owned()) }.into_stream().take(MAX_PAGES);
         let mut names = Vec::new();
         while let Some(page) = pages.next().await {
             let page = page.map_err(|error| failed(unwrap_error(&error, "a list of queues").0))?;
             names.extend(page.queues.into_iter().map(|queue| queue.name).filter(|name| !name.ends_with("-poison")));
-            if names.len() > MOST_QUEUES {
+            if names.len() > MAX_QUEUES {
                 let why = format!(
-                    "more than {MOST_QUEUES} match, which is the limit. Use longer prefixes, and split them across several function apps"
+                    "more than {MAX_QUEUES} match, which is the limit. Use longer prefixes, and split them across several function apps"
                 );
                 return Err(failed(Failure::new(Fault::Rejected, why)));
             }
@@ -73,7 +73,7 @@ impl Queues {
                 return Ok(names);
             }
         }
-        Err(failed(Failure::new(Fault::Rejected, format!("the list is over the limit of {MOST_PAGES} pages"))))
+        Err(failed(Failure::new(Fault::Rejected, format!("the list is over the limit of {MAX_PAGES} pages"))))
     }
 
     fn explain(&self, failure: Failure, doing: &str, name: &str) -> Failure {

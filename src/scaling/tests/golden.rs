@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::fingerprint::fingerprint;
 use crate::scaling::{Memory, Observation, decide};
 use crate::settings::policy_from;
 use crate::simulator::arrivals;
 use crate::simulator::shape::Shape;
 use crate::simulator::world::{Workers, World};
+use crate::state::fingerprint;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,20 +2,20 @@
 //!
 //! The constants were chosen in simulation, and then rounded. `cargo bench --bench policy` shows what a change does.
 
+mod estimator;
 mod forecast;
-mod gauge;
 mod pipeline;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use gauge::{Gauge, Setting};
+pub use estimator::{LoadEstimator, Setting};
 
 use super::{Decision, Observation, Policy, Reason};
-use crate::words::{count, span};
+use crate::display::format::{count, span};
+use estimator::Sample;
 use forecast::{Forecast, Test};
-use gauge::Sample;
 
 /// Go out when a message would wait this share of the goal. An empty queue wastes the allowance.
 const OUT_SHARE: f64 = 0.95;
@@ -34,7 +34,7 @@ const CATCH_UP: f64 = 0.1;
 const RUSH: f64 = 0.25;
 /// Caution is 1 at this share of late messages, half of what the goal allows, and grows with the square.
 const LATE_TARGET: f64 = 0.025;
-const MOST_CAUTION: f64 = 4.0;
+const MAX_CAUTION: f64 = 4.0;
 /// Each unit of caution takes this share off the waits that are allowed.
 const TIGHTENING: f64 = 0.12;
 /// The reserve is this many times the last burst, since the next may be larger. Each unit of caution adds this many
@@ -60,7 +60,7 @@ pub struct Estimates {
 
 /// What the policy believes at one tick. Times are in seconds.
 struct Beliefs<'a> {
-    gauge: &'a Gauge,
+    estimator: &'a LoadEstimator,
     sample: Sample,
     forecast: Forecast<'a>,
     goal: f64,
@@ -72,27 +72,33 @@ struct Beliefs<'a> {
 
 impl WaitGoal {
     /// Long enough to ride out noise in the work at hand, and longer when a wrong scale-in is slow to undo.
-    pub(super) fn scale_in_delay(&self, gauge: &Gauge) -> Duration {
-        seconds(DELAY_PER_WORK * gauge.work(self) + DELAY_PER_STARTUP * gauge.startup(self))
+    pub(super) fn scale_in_delay(&self, estimator: &LoadEstimator) -> Duration {
+        seconds(DELAY_PER_WORK * estimator.work(self) + DELAY_PER_STARTUP * estimator.startup(self))
     }
 
     /// How long the load must be watched before replicas that we did not ask for may go.
-    pub(super) fn settling_time(&self, gauge: &Gauge) -> Duration {
-        seconds(gauge.startup(self) + gauge.work(self)).max(Duration::from_secs(60))
+    pub(super) fn settling_time(&self, estimator: &LoadEstimator) -> Duration {
+        seconds(estimator.startup(self) + estimator.work(self)).max(Duration::from_secs(60))
     }
 
-    pub(super) fn recommend(&self, policy: &Policy, gauge: &Gauge, sample: Sample, seen: &Observation) -> Decision {
+    pub(super) fn recommend(
+        &self,
+        policy: &Policy,
+        estimator: &LoadEstimator,
+        sample: Sample,
+        seen: &Observation,
+    ) -> Decision {
         let concurrency = policy.concurrency.unwrap_or(1).into();
-        let (work, startup) = (gauge.work(self), gauge.startup(self));
+        let (work, startup) = (estimator.work(self), estimator.startup(self));
         // Help comes this long after a burst begins. The part of that beyond the goal has to be met from what is running.
         let exposure = (1.0 - self.goal.as_secs_f64() / (startup + 1.75 * sample.spacing)).max(0.0);
         // Expecting the worst at first pays only where a mistake cannot be made good in time.
-        let caution = (gauge.late_share(exposure > 0.0) / LATE_TARGET).powi(2).min(MOST_CAUTION);
+        let caution = (estimator.late_share(exposure > 0.0) / LATE_TARGET).powi(2).min(MAX_CAUTION);
         let beliefs = Beliefs {
-            gauge,
+            estimator,
             sample,
             forecast: Forecast {
-                pipeline: &gauge.pipeline,
+                pipeline: &estimator.pipeline,
                 now: seen.time,
                 concurrency,
                 startup,
@@ -105,10 +111,10 @@ impl WaitGoal {
             caution,
             exposure,
         };
-        let (desired, reason, clause) = if gauge.is_stalled(self) {
+        let (desired, reason, clause) = if estimator.is_stalled(self) {
             let clause = format!(
                 "nothing has finished for {}, so more replicas would not help: check the workers",
-                span(seconds(gauge.stalled))
+                span(seconds(estimator.stalled))
             );
             (seen.replicas, Reason::NoProgress, Some(clause))
         } else {
@@ -120,9 +126,9 @@ impl WaitGoal {
 
 impl Beliefs<'_> {
     fn choose(&self, current: u32, max: u32) -> (u32, Reason, Option<String>) {
-        let Self { gauge, sample, forecast, spacing, .. } = self;
+        let Self { estimator, sample, forecast, spacing, .. } = self;
         let (allowed, exposure) = (self.goal * (1.0 - TIGHTENING * self.caution), self.exposure);
-        let load = gauge.load.max(0.0);
+        let load = estimator.load.max(0.0);
         let fewest = |load, share, horizon: f64| {
             let first = f64::max(allowed * share, forecast.startup * (1.0 + CATCH_UP));
             forecast.fewest(&Test { load, allowed: allowed * share, first, last: first + horizon * self.response }, max)
@@ -133,7 +139,7 @@ impl Beliefs<'_> {
         let needed = fewest(load + RUSH * (load_of_waiting - load).max(0.0), OUT_SHARE, OUT_HORIZON);
         let comfortable = fewest(load, IN_SHARE, IN_HORIZON).max(needed);
 
-        let peak = gauge.peak * forecast.work;
+        let peak = estimator.peak * forecast.work;
         let reserve = (exposure * (PEAK_RESERVE * peak + CAUTION_RESERVE * self.caution * peak.sqrt())
             / forecast.concurrency)
             .round() as u32;
@@ -153,7 +159,7 @@ impl Beliefs<'_> {
             (current, Reason::Steady, None)
         } else if sample.waiting + sample.in_flight == 0.0 && comfortable.max(reserve) <= 1 {
             let cold_start_is_late = forecast.startup + spacing > self.goal;
-            let keep = cold_start_is_late && gauge.idle < self.response * KEEP_WARM.powf(self.caution.sqrt());
+            let keep = cold_start_is_late && estimator.idle < self.response * KEEP_WARM.powf(self.caution.sqrt());
             if keep && current > 0 {
                 (1, Reason::Reserve, Some("one stays warm for the next message".into()))
             } else {
@@ -179,7 +185,7 @@ impl Beliefs<'_> {
         };
         let message = format!(
             "{waiting} waiting, {:.2} arriving a second, {work:.1}s of work each; {} ready and {} on the way, {} to start; {expected}, goal {}",
-            self.gauge.load.max(0.0) / work,
+            self.estimator.load.max(0.0) / work,
             pipeline.ready,
             current - pipeline.ready,
             span(seconds(startup)),

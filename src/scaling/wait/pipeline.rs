@@ -8,8 +8,8 @@ use crate::time::Time;
 /// Each start-up that is timed moves the estimate this share of the way to it.
 const LEARNING_RATE: f64 = 0.3;
 /// In seconds. The first timing has no usual one to be checked against, and a longer one is a hang or a clock's jump.
-const LONGEST_FIRST: f64 = 3600.0;
-const MOST_ORDERS: usize = 16;
+const MAX_FIRST_STARTUP: f64 = 3600.0;
+const MAX_ORDERS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,12 +63,12 @@ impl Pipeline {
             self.deliver(ready - self.ready).map(|asked| age(&asked)).filter(|_| timed && before.is_some())
         {
             // One replica that hung for an hour must not pass for the usual.
-            self.startup = Some(self.startup.map_or(took.min(LONGEST_FIRST.max(startup)), |usual| {
+            self.startup = Some(self.startup.map_or(took.min(MAX_FIRST_STARTUP.max(startup)), |usual| {
                 usual + LEARNING_RATE * (took.min(3.0 * usual.max(15.0)) - usual)
             }));
         }
         (self.ready, self.watched) = (ready, matches!(evidence, Evidence::Exactly(_)) && !self.orders.is_empty());
-        while self.orders.len() > MOST_ORDERS {
+        while self.orders.len() > MAX_ORDERS {
             let (_, count) = self.orders.remove(1);
             self.orders[1].1 += count;
         }

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::gauge::Sample;
+use super::estimator::Sample;
 use super::pipeline::{Evidence, Pipeline};
-use super::{Beliefs, Estimates, Forecast, Gauge, Setting, WaitGoal};
+use super::{Beliefs, Estimates, Forecast, LoadEstimator, Setting, WaitGoal};
 use crate::scaling::Observation;
 use crate::time::Time;
 
 /// One tick with four ready replicas and a goal of a minute. The peek shows `ages`, and the rest is `unpeeked`.
-fn look(gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
-    look_at(4, gauge, second, unpeeked, ages)
+fn look(estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
+    look_at(4, estimator, second, unpeeked, ages)
 }
 
 /// The same, with this many replicas requested.
-fn look_at(replicas: u32, gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
+fn look_at(replicas: u32, estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
     let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
     let setting =
         Setting { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
@@ -27,26 +27,26 @@ fn look_at(replicas: u32, gauge: &mut Gauge, second: i64, unpeeked: u64, ages: &
         ready: Some(4),
         ..Observation::default()
     };
-    gauge.update(&setting, depth, &seen)
+    estimator.update(&setting, depth, &seen)
 }
 
 #[test]
 fn the_load_starts_from_the_work_in_flight_and_a_repeated_instant_teaches_nothing() {
-    let mut gauge = Gauge::default();
-    look(&mut gauge, 0, 3, &[]);
-    assert_eq!(gauge.load, 3.0);
-    look(&mut gauge, 0, 4, &[0, 0]);
-    assert_eq!(gauge.load, 3.0);
+    let mut estimator = LoadEstimator::default();
+    look(&mut estimator, 0, 3, &[]);
+    assert_eq!(estimator.load, 3.0);
+    look(&mut estimator, 0, 4, &[0, 0]);
+    assert_eq!(estimator.load, 3.0);
 }
 
 #[test]
 fn idle_time_adds_up_until_there_is_any_work() {
-    let mut gauge = Gauge::default();
+    let mut estimator = LoadEstimator::default();
     let ticks: [(i64, u64, &[u32]); 6] =
         [(0, 0, &[]), (15, 0, &[]), (45, 0, &[]), (60, 1, &[1]), (75, 0, &[]), (90, 1, &[])];
     let idle = ticks.map(|(second, in_flight, ages)| {
-        look(&mut gauge, second, in_flight, ages);
-        gauge.idle
+        look(&mut estimator, second, in_flight, ages);
+        estimator.idle
     });
     assert_eq!(idle, [0.0, 15.0, 45.0, 0.0, 15.0, 0.0]);
 }
@@ -54,22 +54,22 @@ fn idle_time_adds_up_until_there_is_any_work() {
 #[test]
 fn a_new_message_counts_as_delayed_only_if_it_is_older_than_the_tick_by_over_a_second() {
     let oldest = [16, 17].map(|age| {
-        let mut gauge = Gauge::default();
-        look(&mut gauge, 0, 4, &[]);
-        look(&mut gauge, 15, 4, &[age]).true_oldest
+        let mut estimator = LoadEstimator::default();
+        look(&mut estimator, 0, 4, &[]);
+        look(&mut estimator, 15, 4, &[age]).true_oldest
     });
     assert_eq!(oldest, [16.5, 7.5]);
 }
 
 /// The messages counted as late between two ticks, in a queue that has not been clear for over a minute.
 fn late_between(unpeeked: u64, before: &[u32], seconds: i64, after: &[u32]) -> f64 {
-    let mut gauge = Gauge::default();
+    let mut estimator = LoadEstimator::default();
     for second in [0, 90, 100] {
-        look(&mut gauge, second, unpeeked, before);
+        look(&mut estimator, second, unpeeked, before);
     }
-    gauge.late = (0.0, 0.0);
-    look(&mut gauge, 100 + seconds, unpeeked, after);
-    (gauge.late.0 * 10.0).round() / 10.0
+    estimator.late = (0.0, 0.0);
+    look(&mut estimator, 100 + seconds, unpeeked, after);
+    (estimator.late.0 * 10.0).round() / 10.0
 }
 
 #[test]
@@ -89,22 +89,22 @@ fn behind_a_full_peek_the_waits_are_taken_to_be_spread_evenly() {
 #[test]
 fn messages_are_overdue_only_once_the_queue_has_been_backlogged_for_long_enough() {
     let late = [(45, 55), (46, 56)].map(|(first, second)| {
-        let mut gauge = Gauge::default();
+        let mut estimator = LoadEstimator::default();
         for second in [0, first, second] {
-            look(&mut gauge, second, 4, &[500]);
+            look(&mut estimator, second, 4, &[500]);
         }
-        look(&mut gauge, second + 10, 4, &[]);
-        gauge.late.0
+        look(&mut estimator, second + 10, 4, &[]);
+        estimator.late.0
     });
     assert_eq!(late, [0.0, 1.0]);
 }
 
 #[test]
 fn another_old_message_at_the_head_is_progress() {
-    let mut gauge = Gauge::default();
+    let mut estimator = LoadEstimator::default();
     let stalled = [(0, 100), (15, 115), (30, 50)].map(|(second, age)| {
-        look(&mut gauge, second, 4, &[age]);
-        gauge.stalled
+        look(&mut estimator, second, 4, &[age]);
+        estimator.stalled
     });
     assert_eq!(stalled, [0.0, 15.0, 0.0]);
 }
@@ -127,10 +127,10 @@ fn a_jump_of_the_clock_is_not_learned_as_a_start_up_time() {
 #[test]
 fn replicas_on_their_way_put_off_counting_parked_messages_but_do_not_undo_it() {
     let waiting = [90, 150].map(|ordered| {
-        let mut gauge = Gauge::default();
-        look(&mut gauge, 0, 1004, &[]);
+        let mut estimator = LoadEstimator::default();
+        look(&mut estimator, 0, 1004, &[]);
         let tick = |second: u32| {
-            look_at(if second < ordered { 4 } else { 5 }, &mut gauge, second.into(), 1004, &[second; 32]).waiting
+            look_at(if second < ordered { 4 } else { 5 }, &mut estimator, second.into(), 1004, &[second; 32]).waiting
         };
         (15..=180).step_by(15).map(tick).reduce(|_, last| last).unwrap()
     });
@@ -139,14 +139,22 @@ fn replicas_on_their_way_put_off_counting_parked_messages_but_do_not_undo_it() {
 }
 
 /// The choice for a pool with no load, ticks 15 seconds apart, a minute's start-up and a response time of 100 seconds.
-fn choice(current: u32, goal: f64, adjust: impl FnOnce(&mut Sample, &mut Gauge)) -> (u32, &'static str) {
-    let (mut sample, mut gauge) = (Sample::default(), Gauge::default());
-    gauge.pipeline.ready = current;
-    adjust(&mut sample, &mut gauge);
-    let (pipeline, waiting) = (&gauge.pipeline, sample.waiting);
+fn choice(current: u32, goal: f64, adjust: impl FnOnce(&mut Sample, &mut LoadEstimator)) -> (u32, &'static str) {
+    let (mut sample, mut estimator) = (Sample::default(), LoadEstimator::default());
+    estimator.pipeline.ready = current;
+    adjust(&mut sample, &mut estimator);
+    let (pipeline, waiting) = (&estimator.pipeline, sample.waiting);
     let forecast = Forecast { pipeline, now: Time(0), concurrency: 1.0, startup: 60.0, work: 1.0, waiting };
-    let beliefs =
-        Beliefs { gauge: &gauge, sample, forecast, goal, spacing: 15.0, response: 100.0, caution: 0.0, exposure: 0.0 };
+    let beliefs = Beliefs {
+        estimator: &estimator,
+        sample,
+        forecast,
+        goal,
+        spacing: 15.0,
+        response: 100.0,
+        caution: 0.0,
+        exposure: 0.0,
+    };
     let (desired, reason, _) = beliefs.choose(current, 100);
     (desired, reason.code())
 }
@@ -165,7 +173,7 @@ fn there_is_no_scale_in_while_a_message_is_late() {
 
 #[test]
 fn the_last_replica_stays_for_a_response_time_if_a_tick_and_a_start_up_pass_the_goal() {
-    let idle = |goal, seconds| choice(1, goal, |_, gauge| gauge.idle = seconds);
+    let idle = |goal, seconds| choice(1, goal, |_, estimator| estimator.idle = seconds);
     assert_eq!([idle(75.0, 0.0), idle(74.0, 99.0), idle(74.0, 100.0)], [(0, "idle"), (1, "reserve"), (0, "idle")]);
 }
 

@@ -8,7 +8,7 @@ use stand_ins::arm::Kind;
 use stand_ins::identity::MARKER;
 use stand_ins::{Cloud, Request, Response};
 
-use crate::report::Report;
+use crate::state::report::Report;
 
 pub const DELAY_SECONDS: i64 = 45;
 pub const MAX: u32 = 20;

@@ -6,7 +6,7 @@ use stand_ins::Effect;
 use stand_ins::arm::{self, Kind};
 use tokio::time::{Instant, sleep};
 
-use crate::azure::storage::MOST_STATE_BYTES;
+use crate::azure::storage::MAX_STATE_BYTES;
 use crate::state::State;
 use crate::tick::store::{Commit, Held};
 use crate::tick::{Outcome, Trigger};
@@ -161,7 +161,7 @@ async fn state_is_written_up_to_the_size_that_can_be_read_back() {
     let (blob, mut held) = (&app.clients.as_ref().unwrap().blob, Held::default());
     held.state.report.error = Some(String::new());
     held.commit(blob).await;
-    held.state.report.error = Some("x".repeat(MOST_STATE_BYTES - held.state.encode().len()));
+    held.state.report.error = Some("x".repeat(MAX_STATE_BYTES - held.state.encode().len()));
     assert!(matches!(held.commit(blob).await, Commit::Done));
     held.state.report.error.as_mut().unwrap().push('x');
     assert!(matches!(held.commit(blob).await, Commit::Failed(error) if error.contains("32 MiB")));

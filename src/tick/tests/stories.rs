@@ -96,7 +96,8 @@ async fn reads_refill_at_twenty_a_second_and_rotation_takes_only_the_upper_half(
         assert_eq!(story.calls("GET", "/subscriptions/"), reads, "after {seconds}s");
     }
     // The one read last is the last in line for rotation, and the first for a change.
-    let last = story.state().scalers.iter().max_by_key(|entry| entry.known.tried).unwrap().name[1..].parse().unwrap();
+    let last =
+        story.state().scalers.iter().max_by_key(|entry| entry.last_read.tried).unwrap().name[1..].parse().unwrap();
     story.depth(last, 2);
     story.tick(0).await;
     assert_eq!((story.calls("GET", "/subscriptions/"), story.calls("PATCH", "")), (2, 1));
@@ -154,7 +155,7 @@ async fn writes_refill_at_eight_a_second_and_no_read_is_spent_on_a_change_that_c
         job.tick(seconds).await;
         assert_eq!((job.calls("POST", "/start"), job.calls("GET", "/executions")), (starts, listings));
     }
-    assert_eq!(job.state().scalers[0].known.calls, 11);
+    assert_eq!(job.state().scalers[0].last_read.calls, 11);
 
     let mut plans = Story::fleet(170, 0, 2);
     for number in 0..170 {
@@ -269,7 +270,7 @@ async fn rotation_reaches_every_target_in_turn() {
     for _ in 0..3 {
         story.tick(60).await;
     }
-    assert!(story.state().scalers.iter().all(|entry| entry.known.tried.is_some_and(|tried| tried.0 > start)));
+    assert!(story.state().scalers.iter().all(|entry| entry.last_read.tried.is_some_and(|tried| tried.0 > start)));
 }
 
 #[tokio::test(start_paused = true)]

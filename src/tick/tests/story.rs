@@ -7,8 +7,8 @@ use stand_ins::{Effect, Env};
 use tokio::time::sleep;
 
 use super::wire::Shared;
-use crate::report::Report;
 use crate::state::State;
+use crate::state::report::Report;
 use crate::tick::{App, Outcome, Trigger};
 
 pub struct Story {

@@ -22,11 +22,11 @@ pub fn span(duration: Duration) -> String {
 }
 
 /// Outside text on one bounded line, with nothing in it that a terminal would act on.
-pub fn one_line(text: &str, most_chars: usize) -> String {
+pub fn one_line(text: &str, max_chars: usize) -> String {
     let reorders_text = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let words = text.split(|c: char| c.is_whitespace() || c.is_control() || reorders_text(c));
     let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    if let Some((cut, _)) = line.char_indices().nth(most_chars) {
+    if let Some((cut, _)) = line.char_indices().nth(max_chars) {
         line.truncate(cut);
         line.push('…');
     }

@@ -1,7 +1,7 @@
 //! Settings as people really type and save them give the same result as clean ones.
 
-use super::tests::{errors, read};
-use super::{Settings, Vars, file};
+use super::{errors, read};
+use crate::settings::{Settings, Vars, file};
 use crate::text::decode;
 
 const TARGET: &str = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/w";

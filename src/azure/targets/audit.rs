@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Session;
 use crate::azure::Failure;
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 impl Session<'_> {
     /// The actions of the kind's role that our identity lacks on the target, found without writing.

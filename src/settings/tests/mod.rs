@@ -1,3 +1,6 @@
+mod documented;
+mod messy;
+
 use super::*;
 use crate::azure::identity::Selector;
 use crate::azure::storage::Credential;

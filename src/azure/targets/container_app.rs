@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Limit, PastChange, Profile, Provisioning, Reading, Refusal, Session, Written, count_at, is_name};
 use crate::azure::api::Call;
 use crate::azure::{Failure, Fault};
-use crate::words::span;
+use crate::display::format::span;
 
 pub const PROFILE: Profile = Profile {
     label: "Container App",

@@ -20,7 +20,7 @@ pub const PROFILE: Profile = Profile {
 
 /// Any other status, known or not, may still be working.
 const FINISHED: [&str; 3] = ["Succeeded", "Failed", "Stopped"];
-const LARGEST_BATCH: usize = 32;
+const MAX_BATCH: usize = 32;
 
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     let job = session.get("").await?;
@@ -74,7 +74,7 @@ pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Resu
                 }
             }
         }
-        batch = (batch * 2).min(LARGEST_BATCH);
+        batch = (batch * 2).min(MAX_BATCH);
     }
     written.reached = reading.current + written.started.len() as u32;
     Ok(written)

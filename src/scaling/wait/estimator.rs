@@ -24,7 +24,7 @@ const STALL_WORK_TIMES: f64 = 4.0;
 /// Times are in seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Gauge {
+pub struct LoadEstimator {
     last: Option<Sample>,
     pub(super) pipeline: Pipeline,
     /// The slots that the arrivals would keep busy, smoothed over a response time.
@@ -74,7 +74,7 @@ pub struct Sample {
     overdue: f64,
 }
 
-/// What the gauge is told besides the observation.
+/// What the estimator is told besides the observation.
 pub struct Setting<'a> {
     pub goal: &'a WaitGoal,
     pub concurrency: u32,
@@ -91,7 +91,7 @@ struct Interval<'a> {
     seconds: f64,
 }
 
-impl Gauge {
+impl LoadEstimator {
     pub(super) fn work(&self, goal: &WaitGoal) -> f64 {
         // People set goals of a few times their work.
         let first = goal.estimates.work.unwrap_or(goal.goal / 4).as_secs_f64();

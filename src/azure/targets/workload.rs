@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::{Profile, Reading, Refusal, Session, Written, count_at, is_name};
 use crate::azure::api::{Api, Call};
 use crate::azure::{Failure, Fault};
-use crate::words::one_line;
+use crate::display::format::one_line;
 
 pub const PROFILE: Profile = Profile {
     label: "AKS workload",

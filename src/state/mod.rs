@@ -2,13 +2,19 @@
 //!
 //! A released format must open, whole, in every later release: add optional fields, or raise `VERSION` and migrate.
 
+mod fingerprint;
+pub mod history;
+pub mod report;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::History;
-use crate::report::Report;
+pub use fingerprint::fingerprint;
+use history::History;
+use report::Report;
+
 use crate::scaling::{Memory, Reason, is_default};
 use crate::time::Time;
 
@@ -41,7 +47,8 @@ pub struct Entry {
     pub fingerprint: u32,
     pub memory: Memory,
     #[serde(skip_serializing_if = "is_default")]
-    pub known: Known,
+    #[serde(rename = "known")]
+    pub last_read: LastRead,
     /// Ticks in a row that ran out of time before this scaler's queues.
     #[serde(skip_serializing_if = "is_default")]
     pub passed_over: u32,
@@ -101,7 +108,7 @@ pub struct Start {
 /// The latest read of a target. It may spare a read, but never justifies a write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Known {
+pub struct LastRead {
     pub tried: Option<Time>,
     /// Requests that it took, which is the best guess for the next.
     pub calls: u32,
@@ -242,7 +249,7 @@ mod tests {
     /// Never edit a fixture. A new format gets a new one.
     #[test]
     fn state_of_format_1_opens_whole() {
-        let fixture = include_bytes!("../tests/fixtures/state-v1.json");
+        let fixture = include_bytes!("../../tests/fixtures/state-v1.json");
         let reopened = State::decode(fixture).unwrap().encode();
         assert_kept(&serde_json::from_slice(fixture).unwrap(), &serde_json::from_slice(&reopened).unwrap(), "state");
     }

@@ -1,13 +1,13 @@
 //! Holds the sample settings and the tables in the manual to the real parser.
 
-use super::names::{APP_KEYS, SCALER_KEYS};
-use super::tests::{errors, read};
-use super::{Settings, Vars, file};
+use super::{errors, read};
+use crate::settings::names::{APP_KEYS, SCALER_KEYS};
+use crate::settings::{Settings, Vars, file};
 
 /// Each setting in the table under this heading, with its default if that is a value.
 fn table(heading: &str) -> Vec<(String, Option<&'static str>)> {
     let section =
-        include_str!("../../docs/settings.md").split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        include_str!("../../../docs/settings.md").split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let row = |line: &'static str| {
         let cells: Vec<&str> = line.split('|').map(|cell| cell.trim()).collect();
         let default = cells[2].strip_prefix('`').and_then(|value| value.strip_suffix('`'));
@@ -45,6 +45,6 @@ fn each_documented_default_is_the_real_one() {
 
 #[test]
 fn the_sample_settings_are_valid() {
-    let settings = Settings::read(&Vars::new(file::parse(crate::app_files::SAMPLE_SETTINGS).unwrap()));
+    let settings = Settings::read(&Vars::new(file::parse(crate::handler::app_files::SAMPLE_SETTINGS).unwrap()));
     assert_eq!((errors(&settings).as_str(), settings.scalers.len(), settings.warnings.len()), ("", 1, 0));
 }

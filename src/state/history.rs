@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::ScalerReport;
 use crate::scaling::Reason;
+use crate::state::report::ScalerReport;
 use crate::time::Time;
 
 const LENGTH: Duration = Duration::from_secs(6 * 3600);

@@ -5,14 +5,14 @@
 use crate::azure::http::may_carry_token;
 use crate::azure::identity::token::parse_expires_on;
 use crate::azure::storage::Credential;
-use crate::azure::target::{ResourceId, Workload, cluster};
+use crate::azure::targets::{ResourceId, Workload, cluster};
 use crate::cli::{elf, replay};
+use crate::display::format::span;
 use crate::scaling::{Memory, Observation, decide};
 use crate::settings::{self, Settings, Vars, file};
 use crate::simulator::trace;
 use crate::state::State;
 use crate::text::decode;
-use crate::words::span;
 
 pub struct Parser {
     pub name: &'static str,
@@ -36,14 +36,14 @@ pub static PARSERS: [Parser; 13] = [
         samples: &[b"https://portal.azure.com/#@t/resource/subscriptions/s/resourceGroups/g/providers/Microsoft.App/jobs/j/overview", b"work/pools.example.test/a"],
         check: target,
     },
-    Parser { name: "settings-file", samples: &[crate::app_files::SAMPLE_SETTINGS.as_bytes(), br#"[{"name": "A", "value": 5},]"#], check: |input| drop(file::parse(&decode(input))) },
+    Parser { name: "settings-file", samples: &[crate::handler::app_files::SAMPLE_SETTINGS.as_bytes(), br#"[{"name": "A", "value": 5},]"#], check: |input| drop(file::parse(&decode(input))) },
     Parser { name: "expiry", samples: &[b"1798304645", b"1/2/2027 12:04:05 PM +00:00", b"2026-12-26T17:04:05.0000000+00:00"], check: |input| drop(parse_expires_on(&decode(input)).map(|time| time.to_string())) },
     Parser {
         name: "kubeconfig",
         samples: &[b"clusters:\n- cluster:\n    server: https://a.test:443\n    certificate-authority-data: Y2E=\n"],
         check: |input| assert!(cluster::parse(&decode(input)).is_none_or(|cluster| may_carry_token(&cluster.server))),
     },
-    Parser { name: "state", samples: &[include_bytes!("../tests/fixtures/state-v1.json")], check: state },
+    Parser { name: "state", samples: &[include_bytes!("../fixtures/state-v1.json")], check: state },
     Parser { name: "trace", samples: &[b"second,messages\n0,3\n60,5\n", b"T\n\nZeit;n\n13.02.2026 08:00;1\n2/14/2026 8:00 PM;2", b"2026-02-01T08:00:00Z"], check: arrivals },
     Parser {
         name: "replay",
