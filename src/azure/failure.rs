@@ -7,6 +7,8 @@ pub enum Fault {
     /// No token could be had, so no call was made.
     Token,
     Denied,
+    /// An Azure Policy forbids the change, whatever roles the identity has.
+    Policy,
     Missing,
     Throttled {
         /// `None` if the service named no time.

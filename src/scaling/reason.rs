@@ -69,6 +69,7 @@ reasons! {
     StateUnavailable = "state-unavailable",
     TokenFailed = "token-failed",
     Denied = "denied",
+    Policy = "policy",
     Missing = "missing",
     Throttled = "throttled",
     Quota = "quota",

@@ -18,6 +18,7 @@ pub fn reason(failure: &Failure, writing: bool) -> Reason {
     match failure.fault {
         Fault::Token => Reason::TokenFailed,
         Fault::Denied => Reason::Denied,
+        Fault::Policy => Reason::Policy,
         Fault::Missing => Reason::Missing,
         Fault::Throttled { .. } => Reason::Throttled,
         Fault::Rejected => Reason::Rejected,

@@ -10,6 +10,8 @@ pub struct Reading {
     /// The count requested.
     pub current: u32,
     pub ready: Option<u32>,
+    /// Why the calls that give the ready count failed. The rest of the reading holds without them.
+    pub ready_failure: Option<Failure>,
     pub lowest: u32,
     pub highest: Option<u32>,
     pub provisioning: Provisioning,
@@ -18,6 +20,8 @@ pub struct Reading {
     pub warnings: Vec<String>,
     /// For a kind that starts runs: the name of each one listed, finished or not.
     pub runs: Vec<String>,
+    /// What the kind wants to be handed at its next read. It is stored, so it must be small and hold no secret.
+    pub notes: Value,
     /// What the kind's write needs from this read, such as an ETag. It never outlives the tick.
     pub(super) basis: Value,
 }

@@ -15,6 +15,10 @@ use crate::azure::{Azure, Failure};
 pub struct Session<'a> {
     pub(super) azure: &'a Azure,
     pub(super) target: &'a Target,
+    /// The notes of the last reading, or null. They come from the stored state, so they may be anything.
+    pub notes: Value,
+    /// A `Retry-After` stands for the calls that only give the ready count, so they must not be made.
+    pub skips_ready: bool,
     needs: Box<dyn Fn() -> String + 'a>,
     calls: Cell<u32>,
     deadline: Instant,
@@ -31,7 +35,7 @@ impl<'a> Session<'a> {
                 target.id.path
             )
         });
-        Self { azure, target, needs, calls: Cell::new(0), deadline }
+        Self { azure, target, notes: Value::Null, skips_ready: false, needs, calls: Cell::new(0), deadline }
     }
 
     /// Requests sent so far. A cluster's API server shares the budget, which protects it too.

@@ -69,6 +69,10 @@ pub struct Resource {
     /// The next operation is accepted, and then fails with this code.
     pub fail_next_operation: Option<&'static str>,
     pub writes: Vec<Write>,
+    /// For this long after a write, reads still show the count from before it.
+    pub read_lag_seconds: i64,
+    /// This many reads of the resource show a count of zero, whatever it has.
+    pub odd_zeros: u32,
     /// A job's new executions are listed only after this long.
     pub listing_lag_seconds: i64,
     /// The count that a stopped Container App starts with.
@@ -103,6 +107,8 @@ impl Resource {
             quota: None,
             fail_next_operation: None,
             writes: Vec::new(),
+            read_lag_seconds: 0,
+            odd_zeros: 0,
             listing_lag_seconds: 0,
             wakes_at: count.max(1),
             executions: Vec::new(),
@@ -128,6 +134,27 @@ impl Resource {
 
     pub(super) fn handle(&mut self, visit: &Visit) -> Result<Response, Response> {
         self.kind.check_api_version(visit)?;
+        if visit.route() != ("GET", "") || self.kind == Kind::Job {
+            return self.handle_by_kind(visit);
+        }
+        let (truth, shown) = ((self.count, self.wakes_at), self.shown_count(visit.now));
+        (self.count, self.wakes_at) = (shown, if shown > 0 && truth.0 > 0 { shown } else { self.wakes_at });
+        let response = self.handle_by_kind(visit);
+        (self.count, self.wakes_at) = truth;
+        response
+    }
+
+    /// The count that a read shows, which is not always the true one.
+    fn shown_count(&mut self, now: i64) -> u32 {
+        if self.odd_zeros > 0 {
+            self.odd_zeros -= 1;
+            return 0;
+        }
+        let trails = |write: &&Write| write.to == self.count && now < write.at + self.read_lag_seconds * 1000;
+        self.writes.last().filter(trails).map_or(self.count, |write| write.from)
+    }
+
+    fn handle_by_kind(&mut self, visit: &Visit) -> Result<Response, Response> {
         match self.kind {
             Kind::ScaleSet => scale_set::handle(self, visit),
             Kind::Plan => plan::handle(self, visit),
