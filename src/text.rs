@@ -1,11 +1,18 @@
-//! Text files as Windows tools and spreadsheets save them.
+//! Reads text files: in the encoding that a byte order mark names, and otherwise as UTF-8.
 
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+/// Ends the error for a file that cannot be parsed, because a file in another encoding looks damaged.
+pub const ENCODING_ADVICE: &str = "If the file looks right, save it as UTF-8";
 
-pub fn read(path: &Path, max_mib: u64) -> Result<String, String> {
+pub struct Decoded {
+    pub text: String,
+    /// Some bytes were not valid and became U+FFFD, so writing `text` back would damage the file.
+    pub lossy: bool,
+}
+
+pub fn read(path: &Path, max_mib: u64) -> Result<Decoded, String> {
     let (mut bytes, max_bytes) = (Vec::new(), max_mib << 20);
     let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
     if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > max_bytes {
@@ -14,15 +21,7 @@ pub fn read(path: &Path, max_mib: u64) -> Result<String, String> {
     Ok(decode(&bytes))
 }
 
-/// Follows a byte order mark. Without one, a NUL among the first two bytes means UTF-16.
-pub fn decode(bytes: &[u8]) -> String {
-    let encoding = match bytes {
-        [_, 0, ..] => UTF_16LE,
-        [0, _, ..] => UTF_16BE,
-        _ if std::str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
-    let text = encoding.decode(bytes).0;
-    // A lone carriage return ends a line too, which matters to comments and to line numbers.
-    if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") }
+pub fn decode(bytes: &[u8]) -> Decoded {
+    let (text, _, lossy) = encoding_rs::UTF_8.decode(bytes);
+    Decoded { text: text.into_owned(), lossy }
 }

@@ -12,20 +12,20 @@ use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
 use super::{Exit, print};
 use crate::handler::app_files::{FUNCTIONS, HOST_JSON, SAMPLE_SETTINGS};
 use crate::settings::file::{self, LOCAL};
+use crate::settings::{Settings, Vars};
 
+const STORAGE: &str = "AzureWebJobsStorage";
+const GITIGNORE: &str = ".gitignore";
 const HANDLER_PATH: &str = "AzureFunctionsJobHost__customHandler__description__defaultExecutablePath";
 
 pub fn run() -> Result<(), Exit> {
     let binary =
         std::env::current_exe().map_err(|error| Exit::failed(format!("cannot find this program's path: {error}")))?;
     // Whatever can be refused is refused before anything is written.
-    let current = if Path::new(LOCAL).exists() {
-        file::read_text(Path::new(LOCAL)).map_err(Exit::usage)?
-    } else {
-        SAMPLE_SETTINGS.into()
-    };
-    let settings = with_handler_path(&current, &binary.to_string_lossy())
-        .map_err(|why| Exit::usage(format!("{LOCAL}: {why}. It was left as it is")))?;
+    let (current, ignored) = (existing(LOCAL)?, existing(GITIGNORE)?);
+    let refuse = |why| Exit::usage(format!("{LOCAL}: {why}. It was left as it is"));
+    let settings = completed(current.as_deref(), &binary.to_string_lossy()).map_err(refuse)?;
+    let vars = Vars::from_env().over(file::parse(&settings).map_err(refuse)?);
 
     for (name, definition) in FUNCTIONS {
         let path = Path::new(name).join("function.json");
@@ -38,20 +38,44 @@ pub fn run() -> Result<(), Exit> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             write(Path::new("host.json"), HOST_JSON.as_bytes())?
         }
-        Ok(host) if !crate::text::decode(&host).contains("customHandler") => {
+        Ok(host) if !crate::text::decode(&host).text.contains("customHandler") => {
             print("kept host.json, but it has no customHandler section: move it away and run init again");
         }
         _ => {}
     }
     write(Path::new(LOCAL), settings.as_bytes())?;
-    ignore_in_git()?;
-    print(&format!("Ready. Check the settings in {LOCAL}, then run: func start"));
+    ignore_in_git(ignored.unwrap_or_default())?;
+    print(&next_step(&vars));
     Ok(())
 }
 
-/// Edits the text in place, so that the user's comments and order survive.
-fn with_handler_path(text: &str, binary: &str) -> Result<String, String> {
-    file::parse(text)?;
+fn next_step(vars: &Vars) -> String {
+    // No string is added for the user, because it would beat identity settings that they give only to `func start`.
+    if !vars.has_connection(STORAGE) {
+        return format!(
+            "The files are in place, but {STORAGE} is missing, and the timer cannot start without it. For Azurite, add \
+             \"{STORAGE}\": \"UseDevelopmentStorage=true\" to the Values in {LOCAL}"
+        );
+    }
+    let Settings { errors, broken, .. } = Settings::read(vars);
+    match errors.iter().chain(broken.iter().flat_map(|scaler| &scaler.errors)).next() {
+        Some(error) => {
+            format!("The files are in place, but {error}\nRun `queue-scaler doctor` for all that is left to set.")
+        }
+        None => format!("Ready. Check the settings in {LOCAL}, then run: func start"),
+    }
+}
+
+fn existing(name: &str) -> Result<Option<String>, Exit> {
+    let path = Path::new(name);
+    path.exists().then(|| file::read_for_editing(path)).transpose().map_err(Exit::usage)
+}
+
+/// The user's settings, or else the sample, with what the host needs. The text is edited in place, so that comments
+/// and order survive.
+fn completed(current: Option<&str>, binary: &str) -> Result<String, String> {
+    let text = current.unwrap_or(SAMPLE_SETTINGS);
+    let in_file = Vars::new(file::parse(text)?);
     let document = CstRootNode::parse(text, &ParseOptions::default()).map_err(|_| "not valid JSON")?;
     let root = document.object_value().ok_or("`func start` needs an object with \"Values\" here")?;
     // Core Tools takes a missing flag to mean that the values are encrypted.
@@ -63,15 +87,20 @@ fn with_handler_path(text: &str, binary: &str) -> Result<String, String> {
         None => root.object_value_or_set("Values"),
     };
     // Without these two, `func start` stops to ask for a runtime, and the timer never fires.
+    let set = |name, value: &str| match member(&values, name) {
+        Some(property) => property.set_value(value.into()),
+        None => _ = values.append(name, value.into()),
+    };
     for (name, value) in [("FUNCTIONS_WORKER_RUNTIME", "custom"), ("SCALER_SCHEDULE", "*/15 * * * * *")] {
-        if member(&values, name).is_none() {
-            values.append(name, value.into());
+        if !in_file.has(name) {
+            set(name, value);
         }
     }
-    match member(&values, HANDLER_PATH) {
-        Some(path) => path.set_value(binary.into()),
-        None => _ = values.append(HANDLER_PATH, binary.into()),
+    // The sample's connection string would beat identity settings that the environment gives.
+    if current.is_none() && Vars::from_env().has_connection(STORAGE) {
+        member(&values, STORAGE).into_iter().for_each(CstObjectProp::remove);
     }
+    set(HANDLER_PATH, binary);
     Ok(document.to_string())
 }
 
@@ -82,9 +111,7 @@ fn member(object: &CstObject, name: &str) -> Option<CstObjectProp> {
     object.properties().into_iter().find(|property| is_named(property) == Some(true))
 }
 
-fn ignore_in_git() -> Result<(), Exit> {
-    let path = Path::new(".gitignore");
-    let mut text = if path.exists() { file::read_text(path).map_err(Exit::failed)? } else { String::new() };
+fn ignore_in_git(mut text: String) -> Result<(), Exit> {
     let before = text.len();
     for pattern in FUNCTIONS.iter().map(|(name, _)| format!("/{name}/")).chain([format!("/{LOCAL}")]) {
         if !text.lines().any(|line| line.trim() == pattern) {
@@ -92,7 +119,7 @@ fn ignore_in_git() -> Result<(), Exit> {
             text += &format!("{pattern}\n");
         }
     }
-    if text.len() == before { Ok(()) } else { write(path, text.as_bytes()) }
+    if text.len() == before { Ok(()) } else { write(Path::new(GITIGNORE), text.as_bytes()) }
 }
 
 /// Replaces the file in one step, and leaves it alone if it is right already: the host restarts on any change.

@@ -108,8 +108,8 @@ fn load(options: &Options) -> Result<(Vec<Bucket>, Time), String> {
         {
             return Err("--svg names the trace itself; give the chart another name".into());
         }
-        Some(path) => trace::parse(&crate::text::read(path, MAX_TRACE_MIB)?)
-            .map_err(|why| format!("{}, {why}", path.display()))?,
+        Some(path) => trace::parse(&crate::text::read(path, MAX_TRACE_MIB)?.text)
+            .map_err(|why| format!("{}, {why}. {}", path.display(), crate::text::ENCODING_ADVICE))?,
         None => Trace { buckets: options.shape.buckets(options.seed), began: None },
     };
     let from = options.skip.map_or(0.0, |skip| skip.as_secs_f64());

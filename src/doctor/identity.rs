@@ -58,6 +58,7 @@ fn fix(doctor: &Doctor, selector: &Selector, failure: &Failure) -> String {
     let fixes = &doctor.fixes;
     match (doctor.clients.azure.tokens.source(), selector) {
         (Source::Cli { .. }, _) => "az login".into(),
+        (Source::Absent(why), _) if why.starts_with("SCALER_IDENTITY") => fixes.set("SCALER_IDENTITY"),
         (Source::Absent(_), _) => fixes.site.command("identity assign"),
         _ if failure.code == "UnsupportedApiVersion" => {
             fixes.unset(&["SCALER_IDENTITY", "IDENTITY_ENDPOINT", "MSI_ENDPOINT", "AZURE_POD_IDENTITY_AUTHORITY_HOST"])

@@ -9,6 +9,7 @@ use super::fix::Fixes;
 use crate::display::format::count;
 use crate::handler::app_files::FUNCTIONS;
 use crate::scaling::Pause;
+use crate::settings::file::LOCAL;
 use crate::settings::{Settings, Site};
 
 pub fn settings(settings: &Settings, fixes: &Fixes) -> Vec<Check> {
@@ -36,15 +37,25 @@ pub fn settings(settings: &Settings, fixes: &Fixes) -> Vec<Check> {
     checks
 }
 
-/// Every error names its setting before any other word that looks like one.
+/// The command that mends a settings error. An error names the setting at fault before any other, and says "did you
+/// mean" if it should have another name, or "remove it" if it should go.
 fn fix(error: &str, fixes: &Fixes) -> String {
-    let is_name = |word: &&str| word.contains('_') || word.starts_with("AzureWebJobs");
-    let words = |text: &'_ str| {
-        text.split([' ', ':', ';', '?', '=']).map(|word| word.trim_end_matches('.')).find(is_name).map(String::from)
+    let subject = error.trim_start_matches("the connection string in ");
+    let mut words = subject.split([' ', ':', ';', '?', '=']).map(|word| word.trim_end_matches('.'));
+    let name = match words.clone().next() {
+        Some(first) if first.starts_with(char::is_uppercase) || subject != error => first,
+        _ => words.find(|word| word.contains('_') || word.starts_with("AzureWebJobs")).unwrap_or("NAME"),
     };
-    match error.split_once(" is not a setting; did you mean ") {
-        Some((wrong, meant)) => format!("{} ; {}", fixes.unset(&[wrong]), fixes.set(meant.trim_end_matches('?'))),
-        None => fixes.set(&words(error).unwrap_or_else(|| "NAME".into())),
+    // `unset` does nothing to a setting that a file gave.
+    let in_file = if fixes.site.app.is_none() {
+        format!(" # if {LOCAL} has that setting, remove it there")
+    } else {
+        String::new()
+    };
+    match error.split_once("; did you mean ").and_then(|(_, rest)| rest.split_once('?')) {
+        Some((meant, _)) => format!("{} ; {}{in_file}", fixes.unset(&[name]), fixes.set(meant)),
+        None if error.contains("; remove it") => format!("{}{in_file}", fixes.unset(&[name])),
+        None => fixes.set(name),
     }
 }
 
@@ -54,7 +65,7 @@ pub fn files(site: &Site) -> Option<Check> {
     let json = |text: &str| serde_json::from_str::<Value>(text).ok();
     let is_current = |name: &str, definition| {
         crate::text::read(&site.root.join(name).join("function.json"), 1)
-            .is_ok_and(|copy| json(&copy) == json(definition))
+            .is_ok_and(|copy| json(&copy.text) == json(definition))
     };
     let stale: Vec<String> = FUNCTIONS
         .iter()

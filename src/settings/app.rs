@@ -10,7 +10,7 @@ use url::Url;
 use super::connection::{self, Connections, Service};
 use super::fields::Fields;
 use super::identity::{self, Choice};
-use super::{Vars, values};
+use super::{Vars, schedule, values};
 use crate::azure::cloud::{CLOUDS, Cloud};
 use crate::azure::identity::{Selector, Source};
 use crate::azure::storage::Account;
@@ -71,7 +71,10 @@ impl Site {
 
 pub fn read(fields: &mut Fields, warnings: &mut Vec<String>) -> (Basis, Option<AppWide>) {
     let raw: Raw = fields.raw();
-    warnings.extend(fields.optional("SCHEDULE", &raw.schedule, schedule).flatten());
+    let schedule = fields.optional("SCHEDULE", &raw.schedule, schedule::parse);
+    if fields.errors.is_empty() {
+        warnings.extend(schedule::warning(schedule.as_ref(), fields.vars.get("WEBSITE_SKU").ok().flatten()));
+    }
     let cloud = fields.optional("CLOUD", &raw.cloud, cloud).unwrap_or(&CLOUDS[0]);
     let identity = fields.named("AZURE_CLIENT_ID", values::id).map_or(Selector::SystemAssigned, Selector::ClientId);
     let choice = fields.optional("IDENTITY", &raw.identity, identity::choice).unwrap_or(Choice::Auto);
@@ -130,19 +133,5 @@ fn state_name(text: &str) -> Result<String, String> {
         Ok(text.to_lowercase())
     } else {
         Err("cannot name a blob; use up to 200 letters, digits, `-`, `_` and `.`".into())
-    }
-}
-
-/// The host reads the schedule, not us. This catches what would leave the timer dead, and returns any warning.
-fn schedule(text: &str) -> Result<Option<String>, String> {
-    let fields: Vec<&str> = text.split_whitespace().collect();
-    let cron = |field: &&str| field.chars().all(|c| c.is_ascii_alphanumeric() || "*/,-".contains(c));
-    match fields.as_slice() {
-        ["*", minutes, _, _, _, _] if *minutes != "*" => {
-            Ok(Some("SCALER_SCHEDULE fires every second of the minutes it names; its first field is the seconds, so start it with 0".into()))
-        }
-        [interval] if interval.matches(':').count() == 2 => Ok(None),
-        _ if matches!(fields.len(), 5 | 6) && fields.iter().all(cron) => Ok(None),
-        _ => Err("is not a timer schedule; write six fields, seconds first, such as */15 * * * * *".into()),
     }
 }

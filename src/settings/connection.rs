@@ -9,13 +9,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use url::Url;
 
-use super::vars::tidy;
+use super::vars::{CONNECTION_STRING_PREFIXES, tidy};
 use super::{Vars, values};
 use crate::azure::cloud::Cloud;
 use crate::azure::identity::Selector;
 use crate::azure::storage::{Account, Credential, EMULATOR_ACCOUNT, EMULATOR_ACCOUNT_KEY};
 
 pub const DEFAULT: &str = "AzureWebJobsStorage";
+/// A shell ends an unquoted value at the first `;` or `&`.
+pub const CUT_SHORT: &str = "it may have been cut short, so in a shell put the whole value in quotes";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Service {
@@ -38,39 +40,75 @@ pub struct Connections<'a> {
 
 pub fn name(text: &str) -> Result<String, String> {
     let plain = text.len() <= 100 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.:-".contains(c));
-    let fix =
-        "is not the name of a setting. Put the connection string in a setting of its own, and give that setting's name";
+    let fix = if is_url(text) {
+        "is a URL, not the name of a setting. Give a queue's URL in the scaler's QUEUE; or give a name X here, and put \
+         the account's URL in X__queueServiceUri (for the state, X__blobServiceUri)"
+    } else {
+        "is not the name of a setting. Put the connection string in a setting of its own, and give that setting's name"
+    };
     if plain { Ok(text.into()) } else { Err(fix.into()) }
+}
+
+fn is_url(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('='))
 }
 
 impl Connections<'_> {
     /// `None` if no setting defines this connection. As in Functions, `X` also finds `AzureWebJobsX`.
     pub fn find(&self, name: &str, service: Service) -> Result<Option<Account>, String> {
-        for name in [name.to_owned(), format!("AzureWebJobs{name}")] {
-            if let Some(text) = self.vars.get(&name)? {
-                return from_string(text, service, self.cloud)
-                    .map(Some)
-                    .map_err(|why| format!("the connection string in {name} {why}"));
+        let names = [name.to_owned(), format!("AzureWebJobs{name}")];
+        for name in &names {
+            if let Some(account) = self.of_string(name, name, service)? {
+                return Ok(Some(account));
             }
-            if let Some(url) = self.identity_url(&name, service)? {
-                return Ok(Some(Account { url, credential: Credential::Identity(self.selector(&name)?) }));
+            if let Some(url) = self.identity_url(name, service)? {
+                return Ok(Some(Account { url, credential: Credential::Identity(self.selector(name)?) }));
             }
         }
-        Ok(None)
+        let mut sections = names.iter().flat_map(|name| CONNECTION_STRING_PREFIXES.map(|prefix| (prefix, name)));
+        sections
+            .find_map(|(prefix, name)| self.of_string(&format!("{prefix}{name}"), name, service).transpose())
+            .transpose()
     }
 
     pub fn require(&self, name: &str, service: Service) -> Result<Account, String> {
-        let service_name = service.name();
+        let uri = format!("{}ServiceUri", service.name());
         self.find(name, service)?.ok_or_else(|| {
-            format!("the connection {name} is not set. Set {name} to a connection string, or {name}__{service_name}ServiceUri to use the scaler's identity")
+            let mut mistyped = [&uri, "serviceUri", "accountName"].into_iter().flat_map(|part| ["_", ".", "-"].map(|mark| (mark, part)));
+            match mistyped.find(|(mark, part)| self.vars.has(&format!("{name}{mark}{part}"))) {
+                Some((mark, part)) => format!("{name}{mark}{part} is not a setting; did you mean {name}__{part}?"),
+                None => format!("the connection {name} is not set. Set {name} to a connection string, or {name}__{uri} to use the scaler's identity"),
+            }
         })
+    }
+
+    /// The account in the connection string that `setting` holds for the connection `name`.
+    fn of_string(&self, setting: &str, name: &str, service: Service) -> Result<Option<Account>, String> {
+        let Some(text) = self.vars.get(setting)? else { return Ok(None) };
+        if is_url(text) {
+            let with_sas = match service {
+                Service::Queue => {
+                    "A queue's URL, with its SAS if it has one, goes in SCALER_QUEUE or the scaler's own QUEUE"
+                }
+                Service::Blob => "With a SAS, write BlobEndpoint=URL;SharedAccessSignature=SAS",
+            };
+            return Err(format!(
+                "{setting} holds a URL, not a connection string; remove it. {with_sas}. To use the scaler's identity, put \
+                 the account's URL in {name}__{}ServiceUri",
+                service.name()
+            ));
+        }
+        from_string(text, service, self.cloud)
+            .map(Some)
+            .map_err(|why| format!("the connection string in {setting} {why}"))
     }
 
     fn identity_url(&self, name: &str, service: Service) -> Result<Option<Url>, String> {
         for setting in [format!("{name}__{}ServiceUri", service.name()), format!("{name}__serviceUri")] {
             if let Some(text) = self.vars.get(&setting)? {
                 return values::trusted_url(text)
-                    .map(|url| Some(service_url(url)))
+                    .and_then(|url| endpoint(url, service))
+                    .map(Some)
                     .map_err(|why| format!("{setting} {why}"));
             }
         }
@@ -100,6 +138,20 @@ pub fn service_url(mut url: Url) -> Url {
     url
 }
 
+/// Refuses an Azure address of another service, or one with a path. Azure's own refusal of those names no cause.
+pub fn endpoint(url: Url, service: Service) -> Result<Url, String> {
+    let (url, wanted) = (service_url(url), service.name());
+    match url.host_str().unwrap_or_default().split('.').collect::<Vec<_>>()[..] {
+        [_, found @ ("blob" | "queue" | "table" | "file" | "dfs"), "core", _, _] if found != wanted => {
+            Err(format!("is the address of the {found} service; write .{wanted}. in place of .{found}."))
+        }
+        [_, "blob" | "queue", "core", _, _] if url.path() != "/" => {
+            Err("has too long a path: an account's URL has none, and a queue's URL ends with the queue's name".into())
+        }
+        _ => Ok(url),
+    }
+}
+
 fn account_url(protocol: &str, account: &str, service: Service, suffix: &str) -> Result<Url, String> {
     if !account.chars().all(|c| c.is_ascii_alphanumeric()) {
         return Err("has an account name that is not only letters and digits".into());
@@ -110,6 +162,7 @@ fn account_url(protocol: &str, account: &str, service: Service, suffix: &str) ->
 
 pub(super) fn from_string(text: &str, service: Service, cloud: &Cloud) -> Result<Account, String> {
     let mut parts = BTreeMap::new();
+    let text = unescape_ampersands(text);
     for part in text.split([';', '\n']).map(tidy).filter(|part| !part.is_empty()) {
         let (key, value) =
             part.split_once('=').ok_or("has a part with no `=`. Copy it again from the account's Access keys")?;
@@ -122,17 +175,26 @@ pub(super) fn from_string(text: &str, service: Service, cloud: &Cloud) -> Result
         return emulator(part("developmentstorageproxyuri"), service);
     }
 
+    if part("endpoint").is_some_and(|endpoint| endpoint.starts_with("sb://")) {
+        return Err("is for Service Bus or Event Hubs; give a storage account's".into());
+    }
+
     let account = part("accountname").map(str::to_lowercase);
     let url = match (part(&format!("{}endpoint", service.name())), &account) {
-        (Some(endpoint), _) => {
-            service_url(values::http_url(endpoint).map_err(|why| format!("has an endpoint that {why}"))?)
-        }
+        (Some(url), _) => values::http_url(url)
+            .and_then(|url| endpoint(url, service))
+            .map_err(|why| format!("has an endpoint that {why}"))?,
         (None, Some(account)) => {
             let suffix = part("endpointsuffix").unwrap_or(cloud.storage_suffix);
             account_url(part("defaultendpointsprotocol").unwrap_or("https"), account, service, suffix)?
         }
         (None, None) => {
-            return Err(format!("has neither AccountName nor an endpoint for the {} service", service.name()));
+            let fix = if parts.len() == 1 && text.to_lowercase().starts_with("defaultendpoints") {
+                CUT_SHORT
+            } else {
+                "a key or a SAS alone is not enough, so copy the whole connection string, with that service allowed"
+            };
+            return Err(format!("has neither AccountName nor an endpoint for the {} service; {fix}", service.name()));
         }
     };
     let credential = match (part("accountkey"), part("sharedaccesssignature")) {
@@ -144,19 +206,29 @@ pub(super) fn from_string(text: &str, service: Service, cloud: &Cloud) -> Result
             }
         }
         (None, Some(sas)) => {
-            sas_credential(sas).ok_or("has a SharedAccessSignature with no sig; it may have been cut short")?
+            sas_credential(sas).ok_or_else(|| format!("has a SharedAccessSignature with no sig; {CUT_SHORT}"))?
         }
-        (None, None) => return Err(
-            "has neither AccountKey nor SharedAccessSignature. To use an identity, remove it and set its __accountName"
-                .into(),
-        ),
+        (None, None) => {
+            return Err(format!(
+                "has neither AccountKey nor SharedAccessSignature; {CUT_SHORT}. To use an identity, delete it and set its __accountName"
+            ));
+        }
     };
     Ok(Account { url, credential })
 }
 
+/// A SAS that was copied from XML, a web page or raw JSON has its `&` escaped.
+pub fn unescape_ampersands(text: &str) -> String {
+    text.replace("&amp;", "&").replace("\\u0026", "&")
+}
+
+/// `None` if there is no signature.
 pub fn sas_credential(sas: &str) -> Option<Credential> {
     let sas = sas.trim_start_matches('?');
-    sas.split('&').any(|pair| pair.starts_with("sig=")).then(|| Credential::Sas(Secret::new(sas.to_owned())))
+    let signature = sas.split('&').find(|pair| pair.strip_prefix("sig=").is_some_and(|value| !value.is_empty()))?;
+    // In a query `+` means a space. Base64 has no spaces, so either one in a signature stands for a plus sign.
+    let escaped = signature.replace("%20", "+").replace(['+', ' '], "%2B");
+    Some(Credential::Sas(Secret::new(sas.replace(signature, &escaped))))
 }
 
 fn emulator(proxy: Option<&str>, service: Service) -> Result<Account, String> {

@@ -77,8 +77,3 @@ pub fn keys_of<T: Serialize + Default>() -> Vec<String> {
     let fields = serde_json::to_value(T::default()).unwrap_or_default();
     fields.as_object().into_iter().flatten().map(|(key, _)| key.to_uppercase()).collect()
 }
-
-pub fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a String>) -> &'a str {
-    let likeness = |other: &str| strsim::jaro_winkler(key, other) + strsim::normalized_damerau_levenshtein(key, other);
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).map_or("", String::as_str)
-}

@@ -6,42 +6,74 @@ use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::display::format::one_line;
+use crate::text::{self, ENCODING_ADVICE};
 
 pub const LOCAL: &str = "local.settings.json";
+const STRINGS: &str = "ConnectionStrings";
 const MAX_MIB: u64 = 16;
 
 pub fn read(path: &Path) -> Result<Vec<(String, String)>, String> {
-    parse(&read_text(path)?).map_err(|why| format!("{}: {why}", path.display()))
+    parse(&text::read(path, MAX_MIB)?.text).map_err(|why| format!("{}: {why}", path.display()))
 }
 
-pub fn read_text(path: &Path) -> Result<String, String> {
-    crate::text::read(path, MAX_MIB)
+/// The text of a file that will be written back, which must therefore have decoded without loss.
+pub fn read_for_editing(path: &Path) -> Result<String, String> {
+    let decoded = Some(text::read(path, MAX_MIB)?).filter(|decoded| !decoded.lossy);
+    let refusal = || format!("{} is not valid UTF-8; save it as UTF-8. It was left as it is", path.display());
+    decoded.map(|decoded| decoded.text).ok_or_else(refusal)
 }
 
 /// Errors give a position and never a value, since the file holds keys.
 pub fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
     let parsed = parsed.map_err(|error| {
-        format!("not valid JSON at line {}, column {}", error.line_display(), error.column_display())
+        format!("not valid JSON at line {}, column {}. {ENCODING_ADVICE}", error.line_display(), error.column_display())
     })?;
     match &parsed.value {
+        Some(Value::Array(listed)) if !listed.elements.is_empty() && listed.elements.iter().all(is_redacted) => {
+            Err("every value is null: `az` redacts them after `appsettings set` and `delete`. Save what \
+                 `az functionapp config appsettings list` prints instead"
+                .into())
+        }
         Some(Value::Array(listed)) => listed.elements.iter().map(listed_setting).collect(),
         Some(Value::Object(root)) => {
             if member(root, "IsEncrypted").and_then(scalar).is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
                 return Err("its values are encrypted; run `func settings decrypt` first".into());
             }
-            let values = match member(root, "Values") {
-                Some(Value::Object(values)) => values,
-                Some(_) => return Err("\"Values\" must be an object of names and values".into()),
-                None => root,
+            let mut names = root.properties.iter().map(|property| one_line(property.name.as_str(), 100));
+            let values = match (member(root, "Values"), names.find(|name| name.to_uppercase().starts_with("SCALER_"))) {
+                (Some(_), Some(name)) => {
+                    return Err(format!("{name} must be inside \"Values\", where the host reads it"));
+                }
+                (Some(Value::Object(values)), _) => values,
+                (Some(_), _) => return Err("\"Values\" must be an object of names and values".into()),
+                (None, _) => root,
             };
-            values.properties.iter().map(|property| setting(property.name.as_str(), Some(&property.value))).collect()
+            let plain =
+                values.properties.iter().filter(|property| !property.name.as_str().eq_ignore_ascii_case(STRINGS));
+            plain
+                .map(|property| setting(property.name.as_str(), Some(&property.value)))
+                .chain(connection_strings(root))
+                .collect()
         }
-        _ => {
-            Err("expected an object with \"Values\", or the list that `az functionapp config appsettings list` prints"
-                .into())
-        }
+        _ => Err(format!(
+            "expected an object with \"Values\", or the list that `az functionapp config appsettings list` prints. {ENCODING_ADVICE}"
+        )),
     }
+}
+
+/// Core Tools takes each entry of this section as text, or as an object that also names a provider.
+fn connection_strings(root: &Object) -> Vec<Result<(String, String), String>> {
+    let entries = member(root, STRINGS).and_then(Value::as_object).into_iter().flat_map(|section| &section.properties);
+    let named = entries.map(|entry| {
+        let value = entry.value.as_object().map_or(Some(&entry.value), |object| member(object, "ConnectionString"));
+        setting(&format!("{STRINGS}:{}", entry.name.as_str()), value)
+    });
+    named.collect()
+}
+
+fn is_redacted(element: &Value) -> bool {
+    matches!(element.as_object().and_then(|entry| member(entry, "value")), Some(Value::NullKeyword(_)))
 }
 
 fn member<'a>(object: &'a Object, name: &str) -> Option<&'a Value<'a>> {

@@ -35,17 +35,23 @@ const PAIRS: [[&str; 2]; 2] = [["IDENTITY_ENDPOINT", "IDENTITY_HEADER"], ["MSI_E
 pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud, site: &Site) -> Option<Source> {
     let vars = fields.vars;
     let on_app_service = PAIRS.iter().any(|pair| pair.iter().all(|name| vars.has(name)));
-    let in_azure = vars.in_environment("WEBSITE_SITE_NAME") || PAIRS.iter().flatten().any(|name| vars.has(name));
+    // Cloud Shell and Arc machines set an endpoint without its secret, so half a pair does not show a function app.
+    let in_function_app = vars.in_environment("WEBSITE_SITE_NAME");
     let choice = match choice {
         Choice::Auto if on_app_service => Choice::AppService,
         Choice::Auto if vars.has("AZURE_FEDERATED_TOKEN_FILE") => Choice::Workload,
         Choice::Auto if vars.has("AZURE_CLIENT_SECRET") => Choice::Secret,
-        Choice::Auto if in_azure => Choice::AppService,
+        Choice::Auto if in_function_app => Choice::AppService,
         asked => asked,
     };
     match choice {
         Choice::AppService if on_app_service => app_service(fields),
-        Choice::AppService => Some(Source::Absent(no_identity(fields, site))),
+        Choice::AppService if in_function_app => Some(Source::Absent(no_identity(fields, site))),
+        Choice::AppService => Some(Source::Absent(
+            "SCALER_IDENTITY asks for a function app's identity, but this is not running in one. To use your `az login`, \
+             set SCALER_IDENTITY=cli"
+                .into(),
+        )),
         Choice::Workload => {
             entra(fields, cloud, "AZURE_FEDERATED_TOKEN_FILE", |path| Proof::FederatedTokenFile(path.into()))
         }

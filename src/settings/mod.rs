@@ -5,11 +5,14 @@ mod connection;
 mod fields;
 pub mod file;
 mod floors;
+mod hints;
 mod identity;
+mod ineffective;
 mod names;
 mod policy;
 mod queues;
 mod scaler;
+mod schedule;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -30,6 +33,7 @@ use crate::azure::storage::Account;
 use crate::scaling::{Estimates, Policy};
 use connection::Connections;
 use fields::Fields;
+use ineffective::Ineffective;
 use names::Names;
 use queues::Accounts;
 
@@ -78,16 +82,20 @@ impl Settings {
             ));
             names.scalers.clear();
         }
-        let (mut scalers, mut broken) = (Vec::new(), Vec::new());
+        let (mut scalers, mut broken, mut ineffective) = (Vec::new(), Vec::new(), Ineffective::default());
         for (name, own) in &names.scalers {
             let group = names.merged(name, own);
             let mut fields = Fields::new(vars, &group.given, prefix(name));
             fields.errors = group.errors.clone();
             match scaler::read(name, &mut fields, &mut accounts, &basis.identity) {
-                Some(scaler) => scalers.push(scaler),
+                Some(scaler) => {
+                    ineffective.examine(&group.given, &scaler.policy);
+                    scalers.push(scaler);
+                }
                 None => broken.push(Broken { name: name.clone(), errors: fields.errors }),
             }
         }
+        warnings.extend(ineffective.warnings());
         refuse_shared_targets(&mut scalers, &mut broken);
         let accounts = accounts.all;
         Self { basis, app, errors, warnings, scalers, broken, accounts }

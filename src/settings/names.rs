@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::fields::{Given, keys_of, nearest};
+use super::fields::{Given, keys_of};
+use super::hints::{self, Hint};
 use super::{Vars, app, policy, scaler};
 use crate::display::format::one_line;
 
@@ -14,6 +15,9 @@ pub static SCALER_KEYS: LazyLock<Vec<String>> =
 const NEVER_INHERITED: [&str; 2] = ["TARGET", "WORKLOAD"];
 /// Linux plans have silently cut names at 53 characters.
 const LONG_NAME: usize = 50;
+
+/// Looking for a misspelt scaler's name compares it with every other, so only this many are looked for.
+const MAX_NAME_SEARCHES: usize = 20;
 
 #[derive(Default)]
 pub struct Group<'a> {
@@ -33,15 +37,14 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn sort(vars: &'a Vars) -> Self {
         let mut names = Self::default();
-        for (name, value) in vars.starting_with("SCALER_") {
-            match name["SCALER_".len()..].strip_prefix('_') {
-                Some(rest) => names.add_named(name, rest, value),
-                None => names.add_plain(name, &name["SCALER_".len()..], value),
-            }
-        }
+        let unknown: Vec<_> = vars.starting_with("SCALER").filter(|(name, value)| !names.add(name, value)).collect();
         if names.defaults.given.contains_key("TARGET") {
-            names.scalers.entry("default".into()).or_default();
+            names.group("default");
         }
+        // A mistyped TARGET shows which scaler was meant to exist, which explains that scaler's other mistyped names.
+        let (targets, others): (Vec<_>, Vec<_>) = unknown.into_iter().partition(|(name, _)| name.ends_with("TARGET"));
+        targets.into_iter().chain(others).for_each(|(name, value)| names.refuse(name, value));
+        names.explain_misspelt_scalers();
         names
     }
 
@@ -53,49 +56,98 @@ impl<'a> Names<'a> {
         Group { given, errors: [self.defaults.errors.as_slice(), &own.errors].concat() }
     }
 
-    fn add_plain(&mut self, name: &'a str, key: &'a str, value: &'a str) {
-        if has(&APP_KEYS, key) {
-            self.app.insert(key, (name, value));
-        } else if has(&SCALER_KEYS, key) {
-            self.defaults.given.insert(key, (name, value));
-        } else {
-            let meant = match split_at_known_key(key) {
-                Some((scaler, key)) if name.contains("__") => format!("_{scaler}__{key}"),
-                _ => nearest(key, SCALER_KEYS.iter().chain(APP_KEYS.iter())).into(),
-            };
-            self.defaults.errors.push(unknown(name, &format!("SCALER_{meant}")));
+    /// Returns false if the name is not a setting.
+    fn add(&mut self, name: &'a str, value: &'a str) -> bool {
+        let (given, key) = match (scaler_and_key(name), name.strip_prefix("SCALER_")) {
+            (Some((scaler, key)), _) if is_scaler_name(scaler) && has(&SCALER_KEYS, key) => {
+                if name.len() >= LONG_NAME && self.warnings.len() < 3 {
+                    self.warnings.push(format!(
+                        "{name} is near the 53 characters at which Linux plans cut a name; shorten the scaler's name"
+                    ));
+                }
+                (&mut self.group(scaler).given, key)
+            }
+            (_, Some(key)) if has(&APP_KEYS, key) => (&mut self.app, key),
+            (_, Some(key)) if has(&SCALER_KEYS, key) => (&mut self.defaults.given, key),
+            _ => return false,
+        };
+        given.insert(key, (name, value));
+        true
+    }
+
+    /// Stops the scaler that the name was meant for. If that cannot be told, it stops them all.
+    fn refuse(&mut self, name: &'a str, value: &'a str) {
+        let shown = one_line(name, 100);
+        let words: Vec<&str> = shown.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let ["SCALER", words @ ..] = words.as_slice() else { return };
+        let (scaler, hint) = self.guess(&shown, words);
+        let error = match scaler_and_key(name) {
+            Some((_, key)) if has(&APP_KEYS, key) => {
+                format!("{shown} cannot be set per scaler; remove it, and set SCALER_{key} for the whole app")
+            }
+            Some((_, key)) if scaler.as_ref().is_some_and(|scaler| !is_scaler_name(scaler)) => {
+                self.group(scaler.as_deref().unwrap_or_default()).given.insert(key, (name, value));
+                format!(
+                    "{shown}: a scaler's name is up to 64 letters, digits and single underscores; remove it, and use such a name"
+                )
+            }
+            // Another program may own a name such as `SCALER.PORT`.
+            _ if hint.is_none() && !name.starts_with("SCALER_") => return,
+            _ => hints::unknown(&shown, scaler.as_deref(), hint),
+        };
+        match scaler {
+            Some(scaler) => self.group(&scaler).errors.push(error),
+            None => self.defaults.errors.push(error),
         }
     }
 
-    fn add_named(&mut self, name: &'a str, rest: &'a str, value: &'a str) {
-        if name.len() >= LONG_NAME && self.warnings.len() < 3 {
-            self.warnings.push(format!(
-                "{} is near the 53 characters at which Linux plans cut a name; shorten the scaler's name",
-                one_line(name, 100)
-            ));
+    /// The scaler and the key that an unknown name was meant to have. `words` are its words after `SCALER`.
+    fn guess(&self, name: &str, words: &[&str]) -> (Option<String>, Option<Hint>) {
+        let written = scaler_and_key(name).map(|(scaler, _)| scaler.to_owned());
+        if let Some(hint) = hints::exact(words).filter(|_| written.is_none()) {
+            return (None, Some(hint));
         }
-        let Some((scaler, key)) = rest.split_once("__") else {
-            let (group, meant) = match split_at_known_key(rest) {
-                _ if has(&SCALER_KEYS, rest) || has(&APP_KEYS, rest) => (&mut self.defaults, format!("SCALER_{rest}")),
-                Some((scaler, key)) => (self.group(scaler), format!("SCALER__{scaler}__{key}")),
-                None => (self.group(rest), "SCALER__NAME__KEY".into()),
-            };
-            return group.errors.push(unknown(name, &meant));
-        };
-        let group = self.group(scaler);
-        if !scaler.split('_').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()))
-            || scaler.len() > 64
-        {
-            group.errors.push(format!(
-                "{}: a scaler's name is up to 64 letters, digits and single underscores",
-                one_line(name, 100)
-            ));
-        } else if has(&APP_KEYS, key) {
-            group.errors.push(format!("{name} cannot be set per scaler; set SCALER_{key} for the whole app"));
-        } else if !has(&SCALER_KEYS, key) {
-            group.errors.push(unknown(name, &format!("SCALER__{scaler}__{}", nearest(key, SCALER_KEYS.iter()))));
+        // The name of a scaler that exists may stand before or after the key. The longest such name is tried first.
+        let with_scaler = (1..words.len()).rev().flat_map(|length| {
+            let (key, last) = words.split_at(words.len() - length);
+            [words.split_at(length), (last, key)].map(|(scaler, key)| (scaler.join("_").to_lowercase(), key))
+        });
+        let known: Vec<_> = with_scaler.filter(|(scaler, _)| self.scalers.contains_key(scaler)).collect();
+        let hinted = known.iter().find_map(|(scaler, key)| Some((Some(scaler.clone()), Some(hints::similar(key)?))));
+        if let Some(found) = hinted {
+            return found;
         }
-        group.given.insert(key, (name, value));
+        if let Some((scaler, key)) = scaler_and_key(name) {
+            let key: Vec<&str> = key.split(|c: char| !c.is_alphanumeric()).collect();
+            return (Some(scaler.into()), hints::similar(&key).or_else(|| hints::ending(&key)));
+        }
+        let new_scaler = (1..words.len()).find_map(|at| Some((words[..at].join("_"), hints::exact(&words[at..])?)));
+        if let Some((scaler, hint)) = new_scaler.filter(|_| name.contains("__") || name.ends_with("TARGET")) {
+            return (Some(scaler), Some(hint));
+        }
+        match (known.first(), hints::similar(words)) {
+            (Some((scaler, key)), None) => (Some(scaler.clone()), hints::ending(key)),
+            (_, None) if name.starts_with("SCALER__") => (Some(words.join("_")), None),
+            // With named scalers, the first words may be a misspelt name, and the bare key would change every scaler.
+            (_, None) if self.scalers.keys().all(|scaler| scaler == "default") => (None, hints::ending(words)),
+            (_, hint) => (None, hint),
+        }
+    }
+
+    /// A misspelt scaler's name makes a new scaler with no target. Asking for its target would be the wrong advice.
+    fn explain_misspelt_scalers(&mut self) {
+        let (whole, partial): (Vec<_>, Vec<_>) =
+            self.scalers.iter_mut().partition(|(name, group)| *name == "default" || group.given.contains_key("TARGET"));
+        for (name, group) in partial.into_iter().take(MAX_NAME_SEARCHES) {
+            if let Some(meant) = hints::closest(name, whole.iter().map(|(other, _)| (other, other))) {
+                group.errors.extend(group.given.iter().map(|(key, (given, _))| {
+                    format!(
+                        "{given} is for a scaler with no target; did you mean SCALER__{}__{key}?",
+                        meant.to_uppercase()
+                    )
+                }));
+            }
+        }
     }
 
     fn group(&mut self, scaler: &str) -> &mut Group<'a> {
@@ -107,14 +159,12 @@ fn has(keys: &[String], key: &str) -> bool {
     keys.iter().any(|known| known == key)
 }
 
-/// Reads `ORDERS_MAX_REPLICAS` as a scaler and a key whose underscores were mistyped.
-fn split_at_known_key(rest: &str) -> Option<(&str, &'static str)> {
-    let split = |key: &'static String| {
-        Some((rest.strip_suffix(key.as_str())?.strip_suffix('_')?.trim_end_matches('_'), key.as_str()))
-    };
-    SCALER_KEYS.iter().filter_map(split).max_by_key(|(_, key)| key.len())
+/// Splits a name of the form `SCALER__<NAME>__<KEY>`.
+fn scaler_and_key(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("SCALER__")?.split_once("__")
 }
 
-fn unknown(name: &str, meant: &str) -> String {
-    format!("{} is not a setting; did you mean {}?", one_line(name, 100), one_line(meant, 100))
+fn is_scaler_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.split('_').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()))
 }

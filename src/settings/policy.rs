@@ -37,9 +37,16 @@ pub fn read(fields: &mut Fields) -> Option<(Policy, Estimates)> {
     let raw: Raw = fields.raw();
     let min = fields.optional("MIN_REPLICAS", &raw.min_replicas, values::replicas).unwrap_or(0);
     let max = fields.required("MAX_REPLICAS", &raw.max_replicas, "the most replicas that you will pay for", |text| {
-        whole(text, 1, values::MAX_COUNT)
+        if values::replicas(text) == Ok(0) { Ok(0) } else { whole(text, 1, values::MAX_COUNT) }
     });
-    if let Some(max) = max.filter(|max| min > *max) {
+    if max == Some(0) {
+        let name = fields.name("MAX_REPLICAS");
+        let pause = name.replace("MAX_REPLICAS", "PAUSED_REPLICAS");
+        fields.errors.push(format!(
+            "{name} must be from 1 to {}. To stop the workers, keep the usual maximum and set {pause}=0",
+            values::MAX_COUNT
+        ));
+    } else if let Some(max) = max.filter(|max| min > *max) {
         let (low, high) = (fields.name("MIN_REPLICAS"), fields.name("MAX_REPLICAS"));
         fields.errors.push(format!("{low} ({min}) is above {high} ({max}); lower the one or raise the other"));
     }

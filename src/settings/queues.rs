@@ -30,7 +30,7 @@ pub struct Entry {
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     // A SAS may hold `spr=https,http`, and that comma separates nothing.
-    let text = text.replace("spr=https,http", "spr=https%2Chttp");
+    let text = connection::unescape_ampersands(text).replace("spr=https,http", "spr=https%2Chttp");
     let entries: Vec<&str> = text.split([',', ';', '\n']).map(tidy).filter(|entry| !entry.is_empty()).collect();
     if !(1..=MAX_ENTRIES).contains(&entries.len()) {
         return Err(format!("must name from 1 to {MAX_ENTRIES} queues; for more, use a prefix*"));
@@ -45,12 +45,15 @@ fn entry(text: &str) -> Result<Entry, String> {
     let mut url = values::http_url(text)?;
     let sas = url
         .query()
-        .map(|query| connection::sas_credential(query).ok_or("has a query that is not a SAS"))
+        .map(|query| {
+            connection::sas_credential(query)
+                .ok_or_else(|| format!("has a query with no sig, so it is not a whole SAS; {}", connection::CUT_SHORT))
+        })
         .transpose()?;
     let path = url.path().trim_end_matches('/').to_owned();
     let (parent, name) = path.rsplit_once('/').ok_or("names no queue; add /NAME to the URL")?;
     url.set_path(parent);
-    Ok(Entry { service: Some((connection::service_url(url), sas)), name: queue_name(name)? })
+    Ok(Entry { service: Some((connection::endpoint(url, Service::Queue)?, sas)), name: queue_name(name)? })
 }
 
 /// Queue names are lower case. Functions lowers the ones it is given, so we do too.

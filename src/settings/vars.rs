@@ -9,6 +9,23 @@ use crate::display::format::one_line;
 const NEVER_FROM_A_FILE: [&str; 5] =
     ["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET", "AZURE_POD_IDENTITY_AUTHORITY_HOST"];
 
+/// What the name of a value in a "Connection strings" section starts with: in a settings file, and then in Azure for
+/// each type that the portal offers.
+pub(super) const CONNECTION_STRING_PREFIXES: [&str; 12] = [
+    "ConnectionStrings__",
+    "CUSTOMCONNSTR_",
+    "SQLAZURECONNSTR_",
+    "SQLCONNSTR_",
+    "MYSQLCONNSTR_",
+    "POSTGRESQLCONNSTR_",
+    "APIHUBCONNSTR_",
+    "DOCDBCONNSTR_",
+    "EVENTHUBCONNSTR_",
+    "NOTIFICATIONHUBCONNSTR_",
+    "REDISCACHECONNSTR_",
+    "SERVICEBUSCONNSTR_",
+];
+
 /// Names are kept in upper case, with `:` read as `__`. Deliberately not `Debug`: the values hold keys.
 #[derive(Clone, Default)]
 pub struct Vars {
@@ -53,8 +70,16 @@ impl Vars {
         self
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.values.contains_key(&normal(name))
+    }
+
+    /// Whether any setting defines this connection, in any of its forms.
+    pub fn has_connection(&self, name: &str) -> bool {
+        let mut strings = CONNECTION_STRING_PREFIXES.iter().map(|prefix| format!("{prefix}{name}"));
+        self.has(name)
+            || strings.any(|name| self.has(&name))
+            || self.starting_with(&normal(&format!("{name}__"))).next().is_some()
     }
 
     pub(super) fn in_environment(&self, name: &str) -> bool {
@@ -76,6 +101,8 @@ impl Vars {
             Err(format!(
                 "{name} is an App Configuration reference that was not resolved. Check the key, and the app's access to it"
             ))
+        } else if var.value.contains(char::REPLACEMENT_CHARACTER) {
+            Err(format!("{name} holds bytes that are not UTF-8; type it again, and save its file as UTF-8"))
         } else if is_placeholder(&lower) {
             Err(format!("{name} still holds a placeholder; replace it with the real value"))
         } else {

@@ -240,3 +240,21 @@ fn a_sovereign_cloud_keeps_its_audience_at_another_address() {
     rig.cloud().arm.audience = "https://management.chinacloudapi.cn";
     rig.tick().is(0, "scale-out", "backlog");
 }
+
+#[cfg(unix)]
+#[test]
+fn cloud_shell_and_arc_machines_use_the_developers_login() {
+    for names in [&["MSI_ENDPOINT"][..], &["IDENTITY_ENDPOINT", "IMDS_ENDPOINT"]] {
+        let mut rig = logged_in_with_az(Rig::new(0, 10));
+        let endpoint = format!("{}/msi/token", rig.server.origin);
+        names.iter().for_each(|name| rig.set(name, &endpoint));
+        scales_as(&rig, "cli", None, USER);
+        assert_eq!(rig.cloud().count("GET", "/msi/token"), 0);
+    }
+}
+
+#[test]
+fn asking_for_the_apps_identity_outside_the_app_points_to_the_login() {
+    let rig = outside_app_service().without(&["WEBSITE_SITE_NAME"]).with("SCALER_IDENTITY", "app-service");
+    rig.run(&["doctor"]).says(&["set SCALER_IDENTITY=cli", "fix: export SCALER_IDENTITY="]);
+}

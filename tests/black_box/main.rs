@@ -26,6 +26,7 @@ mod queues;
 mod rig;
 mod scale_set;
 mod secrets;
+mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod state;

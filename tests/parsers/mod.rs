@@ -12,7 +12,10 @@ use crate::scaling::{Memory, Observation, decide};
 use crate::settings::{self, Settings, Vars, file};
 use crate::simulator::trace;
 use crate::state::State;
-use crate::text::decode;
+
+fn decode(bytes: &[u8]) -> String {
+    crate::text::decode(bytes).text
+}
 
 pub struct Parser {
     pub name: &'static str,

@@ -90,12 +90,14 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     for bytes in [
         text.replace('\n', "\r").into(),
-        utf16(&text, u16::to_le_bytes),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
         marked.into(),
     ] {
-        assert_same(file::parse(&decode(&bytes)).unwrap());
+        assert_same(file::parse(&decode(&bytes).text).unwrap());
+    }
+    for unmarked in [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes)] {
+        assert!(file::parse(&decode(&unmarked).text).unwrap_err().contains("save it as UTF-8"));
     }
 }
 

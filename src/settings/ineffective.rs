@@ -1,0 +1,73 @@
+//! Finds settings that are valid but change nothing, so that nobody relies on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::fields::Given;
+use crate::scaling::{Floor, Pause, Policy};
+
+/// Every report repeats the warnings, so a large app gives only the first few.
+const MAX_WARNINGS: usize = 10;
+
+/// Both collections are by the setting's full name.
+#[derive(Default)]
+pub struct Ineffective<'a> {
+    reasons: BTreeMap<&'a str, String>,
+    /// A default gets no warning if it has an effect on any one scaler.
+    effective: BTreeSet<&'a str>,
+}
+
+impl<'a> Ineffective<'a> {
+    pub fn examine(&mut self, given: &Given<'a>, policy: &Policy) {
+        for (key, (name, value)) in given {
+            match why_ineffective(key, value, policy) {
+                Some(reason) => _ = self.reasons.insert(name, reason),
+                None => _ = self.effective.insert(name),
+            }
+        }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let unused = self.reasons.iter().filter(|(name, _)| !self.effective.contains(*name));
+        unused.take(MAX_WARNINGS).map(|(name, reason)| format!("{name} {reason}"))
+    }
+}
+
+fn why_ineffective(key: &str, value: &str, policy: &Policy) -> Option<String> {
+    let reason = match key {
+        "FLOORS" => {
+            let overruled = |floor: &&Floor| {
+                floor.replicas <= policy.min || policy.floors.iter().any(|other| outranks(other, floor))
+            };
+            return policy.floors.iter().find(overruled).map(|Floor { label, replicas, .. }| {
+                format!(
+                    "has a floor that does nothing: {label} = {replicas}. A floor only raises the count, and \
+                     MIN_REPLICAS ({}) or another floor is already as high. To run fewer at some times, lower that, and \
+                     give floors for the other times",
+                    policy.min
+                )
+            });
+        }
+        "FALLBACK_REPLICAS" if policy.fallback?.replicas <= policy.min => {
+            "it only raises the count, and is not above MIN_REPLICAS"
+        }
+        "FALLBACK_AFTER" if policy.fallback.is_none() => "FALLBACK_REPLICAS is not set",
+        "BUSY_TIMEOUT" if !policy.needs_peek() => "CONCURRENCY is not set",
+        "QUEUE_LENGTH" | "TOLERANCE" if policy.wait.is_some() => "WAIT_GOAL replaces it",
+        "MESSAGE_DURATION" | "STARTUP_TIME" if policy.wait.is_none() => "only WAIT_GOAL and `simulate` use it",
+        "PAUSED" if matches!(policy.pause, Pause::At(_)) && super::values::boolean(value) == Ok(true) => {
+            "PAUSED_REPLICAS wins, and sets the count"
+        }
+        _ => return None,
+    };
+    Some(format!("does nothing here: {reason}"))
+}
+
+/// Whether `high` is higher than `low` and holds whenever `low` does. Floors in different zones are not compared.
+fn outranks(high: &Floor, low: &Floor) -> bool {
+    const DAY: u16 = 24 * 60;
+    let end = |floor: &Floor| if floor.end > floor.start { floor.end } else { floor.end + DAY };
+    let always = high.days == [true; 7] && (high.start, high.end) == (0, DAY);
+    let on_its_days = high.days.iter().zip(low.days).all(|(high, low)| *high || !low);
+    let encloses = high.zone == low.zone && on_its_days && high.start <= low.start && end(high) >= end(low);
+    high.replicas > low.replicas && (always || encloses)
+}
