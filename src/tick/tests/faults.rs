@@ -1,6 +1,7 @@
 //! Seeded runs of two instances through everything that can go wrong, and then back to calm.
 //!
 //! `SEEDS=7..8 cargo test --lib faults` repeats one run. The default is a thousand.
+//! `WRITES_FILE=path` saves a digest of each seed's writes, to compare two versions of the tick.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,9 @@ use crate::tick::{App, Outcome, Trigger};
 const STORMY_ROUNDS: u32 = 20;
 const QUIET_TICKS: u32 = 4;
 const DAY: i64 = 86_400_000;
+
+/// How often each situation came up, and the digest of the writes.
+type Played = (BTreeMap<&'static str, u64>, u32);
 
 struct Run {
     shared: Shared,
@@ -180,7 +184,7 @@ impl Run {
         self.targets.iter().zip(&world.referee.kinds).map(range).collect()
     }
 
-    async fn play(mut self) -> BTreeMap<&'static str, u64> {
+    async fn play(mut self) -> Played {
         for _ in 0..STORMY_ROUNDS {
             self.round(true).await;
             sleep(self.meddle()).await;
@@ -198,14 +202,15 @@ impl Run {
                 .all(|(id, (low, high))| (*low..=*high).contains(&self.shared.world().cloud.arm.get(id).count));
             quiet = if fine && settled && writes(&self) == before { quiet + 1 } else { 0 };
             if quiet == QUIET_TICKS {
-                return std::mem::take(&mut self.shared.world().referee.seen);
+                let referee = &mut self.shared.world().referee;
+                return (std::mem::take(&mut referee.seen), referee.writes_digest);
             }
         }
         panic!("it did not settle in {ranges:?}: {:?}", self.shared.world().cloud.storage.state());
     }
 }
 
-fn play(seed: u64) -> BTreeMap<&'static str, u64> {
+fn play(seed: u64) -> Played {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let played = std::panic::catch_unwind(|| runtime().block_on(async { Run::new(seed).play().await }));
     played.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{}", seed + 1))
@@ -217,8 +222,15 @@ fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
     let (first, end) =
         range.split_once("..").map(|(first, end)| (first.parse::<u64>().unwrap(), end.parse().unwrap())).unwrap();
     let mut seen = BTreeMap::<_, u64>::new();
-    (first..end).flat_map(play).for_each(|(situation, times)| *seen.entry(situation).or_default() += times);
+    let mut digests = String::new();
+    for (seed, (situations, digest)) in (first..end).map(|seed| (seed, play(seed))) {
+        situations.into_iter().for_each(|(situation, times)| *seen.entry(situation).or_default() += times);
+        digests += &format!("{seed} {digest:08x}\n");
+    }
     println!("{seen:#?}");
+    if let Some(path) = std::env::var_os("WRITES_FILE") {
+        std::fs::write(path, digests).unwrap();
+    }
     assert!(
         end - first < 1000 || (seen.len() == 6 && seen.values().all(|times| *times >= 10)),
         "some check had little to judge: {seen:?}"

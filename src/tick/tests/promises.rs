@@ -53,6 +53,8 @@ pub struct Referee {
     pub ever_written: BTreeSet<(usize, u32)>,
     /// How often each situation that a check is about came up, so that none is vacuous.
     pub seen: BTreeMap<&'static str, u64>,
+    /// Sums up each write to a target, with its time. A change that keeps behaviour keeps this.
+    pub writes_digest: u32,
     ticks: Vec<Tick>,
     running: [usize; 2],
     acted_on: BTreeMap<String, usize>,
@@ -107,6 +109,8 @@ impl Referee {
         } else if let Some(scaler) =
             self.scaler(request).filter(|_| request.method != "GET" && !path.ends_with("Credential"))
         {
+            let write = format!("{} {now} {} {path} {}", self.writes_digest, request.method, request.json());
+            self.writes_digest = crate::state::fingerprint(&write);
             self.judge_write(number, scaler, request, now);
         }
         number
