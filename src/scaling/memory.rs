@@ -70,8 +70,8 @@ impl Memory {
         self.asked = Some((count, now));
     }
 
-    /// Notes that the count asked for was not written after all.
-    pub fn withdraw(&mut self) {
+    /// Stops waiting for a count that an earlier tick asked for.
+    pub fn expect_nothing(&mut self) {
         self.asked = None;
     }
 

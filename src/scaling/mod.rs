@@ -140,8 +140,19 @@ impl Decision {
     }
 }
 
-/// Rules run from the weakest to the strongest, each free to overrule those before it.
+/// The decision, and the memory for when it is carried out as it stands, as it is in `replay` and `simulate`.
 pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision, Memory) {
+    let (decision, mut memory) = propose(policy, memory, seen);
+    if decision.desired != seen.replicas {
+        memory.ask(decision.desired, seen.time);
+    }
+    (decision, memory)
+}
+
+/// The decision, and a memory that does not yet expect it to be carried out, since a tick's gates may still hold it.
+///
+/// Rules run from the weakest to the strongest, each free to overrule those before it.
+pub fn propose(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision, Memory) {
     let mut memory = memory.clone();
     let expected = memory.notice(seen);
     let current = seen.replicas;
@@ -166,9 +177,6 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
     }
     if let Some(expected) = expected {
         decision.message.push_str(&format!(" (someone else changed the count from {expected} to {current})"));
-    }
-    if decision.desired != current {
-        memory.ask(decision.desired, seen.time);
     }
     (decision, memory)
 }

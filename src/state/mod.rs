@@ -124,6 +124,13 @@ pub struct LastRead {
     pub warnings: Vec<String>,
 }
 
+impl LastRead {
+    /// Whether the read itself failed. A rival or an unscalable target is trouble too, but its count is known.
+    pub fn has_failed(&self) -> bool {
+        self.trouble.as_ref().is_some_and(|(reason, _)| !matches!(reason, Reason::Rival | Reason::Unscalable))
+    }
+}
+
 /// A write that was intended or sent, and is not known to be over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {

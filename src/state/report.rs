@@ -98,6 +98,15 @@ impl ScalerReport {
         }
     }
 
+    /// Says why, in the same way as a rule that overrules a decision.
+    pub fn explain(&mut self, reason: Reason, clause: &str) {
+        self.reason = reason;
+        if !self.message.is_empty() {
+            self.message.push_str("; ");
+        }
+        self.message.push_str(clause);
+    }
+
     pub fn add_error(&mut self, error: &str) {
         self.error = Some(match self.error.take() {
             Some(earlier) if earlier.contains(error) => earlier,

@@ -27,7 +27,7 @@ pub fn refill(budgets: &mut Budgets, scalers: &[Scaler], now: Time) {
         budget.reads = (budget.reads + seconds * READS_PER_SECOND).clamp(-READS, READS);
         budget.writes = (budget.writes + seconds * WRITES_PER_SECOND).clamp(-WRITES, WRITES);
         budget.at = now;
-        super::setback::expire(&mut budget.backoff, now);
+        super::backoff::expire(&mut budget.backoff, now);
     }
     budgets.retain(|_, budget| budget.backoff.is_some() || budget.reads < READS || budget.writes < WRITES);
     for target in scalers.iter().filter_map(|scaler| scaler.target.as_ref()) {

@@ -2,18 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::{Clock, MAX_READ_TIME, WAKE_SPACING};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::app::Clock;
 use crate::azure::storage::{Blob, MAX_STATE_BYTES};
 use crate::azure::{Failure, Fault, within};
 use crate::scaling::{CLOCK_NOISE, Reason};
-use crate::settings::Settings;
+use crate::settings::{MAX_READ_TIME, Settings};
+use crate::state::report::Report;
 use crate::state::{Entry, State, Unreadable};
 use crate::time::Time;
+
+/// Wakes cost storage calls and request budget, and any holder of the key can send them.
+pub const WAKE_SPACING: Duration = Duration::from_secs(5);
 
 /// The state in hand. The process keeps it between ticks: it stands in while the store is down, and while the
 /// stored version is unchanged it is that version plus whatever could not be saved since.
 #[derive(Default)]
-pub struct Held {
+pub struct StateCache {
     pub state: State,
     /// Of the stored version that this descends from.
     etag: Option<String>,
@@ -24,10 +32,34 @@ pub struct Held {
 }
 
 pub struct Loaded {
-    pub now: Time,
-    /// Why the store cannot be used in this tick.
-    pub down: Option<String>,
-    pub warning: Option<String>,
+    pub clock: StoreClock,
+    pub store: Store,
+    pub warnings: Vec<String>,
+}
+
+/// Whether the state store can be used in this tick, and if not, why.
+#[derive(PartialEq)]
+pub enum Store {
+    Up,
+    Down(String),
+}
+
+impl Store {
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Up => None,
+            Self::Down(error) => Some(error),
+        }
+    }
+}
+
+/// The store's time at the load, carried forward on the monotonic clock.
+pub struct StoreClock(Time, Instant);
+
+impl StoreClock {
+    pub fn now(&self) -> Time {
+        self.0 + self.1.elapsed()
+    }
 }
 
 pub enum Commit {
@@ -37,7 +69,7 @@ pub enum Commit {
     Failed(String),
 }
 
-impl Held {
+impl StateCache {
     pub async fn load(&mut self, blob: &Blob, clock: &Clock, settings: &Settings) -> Loaded {
         let download = within(MAX_READ_TIME, blob.get()).await;
         let local = clock();
@@ -45,10 +77,14 @@ impl Held {
             // Instances' clocks differ, so the store's is the one. Ours only adds the fraction of its second.
             self.skew = local.0.clamp(date.0, date.0 + 999) - local.0;
         }
-        let mut loaded = Loaded { now: Time(local.0.saturating_add(self.skew)), down: None, warning: None };
+        let mut loaded = Loaded {
+            clock: StoreClock(Time(local.0.saturating_add(self.skew)), Instant::now()),
+            store: Store::Up,
+            warnings: Vec::new(),
+        };
         let mut lost = None;
         match download.map(|download| download.content) {
-            Err(failure) => loaded.down = Some(failure.message),
+            Err(failure) => loaded.store = Store::Down(failure.message),
             // Whatever other instances saw while we could not look is gone with the blob.
             Ok(None) if self.etag.is_none() => lost = self.unsaved.then_some(Reason::StateLost),
             Ok(content) if content.as_ref().map(|(etag, _)| etag) == self.etag.as_ref() => {}
@@ -56,10 +92,10 @@ impl Held {
             Ok(Some((etag, bytes))) => match State::decode(&bytes) {
                 Ok(state) => lost = self.replace(state, Some(etag), self.unsaved.then_some(Reason::MissedTicks)),
                 Err(newer @ Unreadable::Newer(_)) => {
-                    loaded.down = Some(format!("the state blob {} {newer}", blob.url()))
+                    loaded.store = Store::Down(format!("the state blob {} {newer}", blob.url()))
                 }
                 Err(damage) => {
-                    loaded.warning = Some(format!("the state blob {} {damage}, and starts afresh", blob.url()));
+                    loaded.warnings.push(format!("the state blob {} {damage}, and starts afresh", blob.url()));
                     lost = self.replace(State::default(), Some(etag), Some(Reason::StateLost));
                 }
             },
@@ -109,13 +145,28 @@ impl Held {
         admitted
     }
 
-    pub fn keep_unsaved(&mut self) {
-        self.unsaved = true;
+    /// Hands the loaded state to the tick. `commit` brings one back.
+    pub fn take(&mut self) -> State {
+        std::mem::take(&mut self.state)
     }
 
-    pub async fn commit(&mut self, blob: &Blob) -> Commit {
+    /// Keeps the state for the next tick, and writes it unless the store is already known to be down.
+    pub async fn commit(&mut self, blob: &Blob, state: State, store: &Store) -> Commit {
+        (self.state, self.unsaved) = (state, true);
+        if *store == Store::Up { self.save(blob).await } else { Commit::Done }
+    }
+
+    /// Commits the last state of a tick, and returns its report, which says so if the state could not be written.
+    pub async fn record(&mut self, blob: &Blob, state: State, store: &Store) -> Report {
+        let report = state.report.clone();
+        match self.commit(blob, state, store).await {
+            Commit::Failed(error) => Report { error: Some(error), ..report },
+            Commit::Done | Commit::Beaten => report,
+        }
+    }
+
+    async fn save(&mut self, blob: &Blob) -> Commit {
         self.state.tick = uuid::Uuid::new_v4().to_string();
-        self.unsaved = true;
         let bytes = self.state.encode();
         if bytes.len() > MAX_STATE_BYTES {
             return Commit::Failed(

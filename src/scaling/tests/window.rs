@@ -108,7 +108,7 @@ fn each_cause_of_a_restart_is_put_in_words() {
 fn a_count_that_was_asked_for_and_withdrawn_is_an_outside_change_if_it_appears() {
     let mut pool = Pool::of(0);
     pool.now(50);
-    pool.memory.withdraw();
+    pool.memory.expect_nothing();
     assert_eq!(pool.memory.replicas(), Some(0));
     assert_eq!(pool.after(15, 0), (10, "outside-change"));
     assert_eq!(pool.memory.replicas(), Some(10));

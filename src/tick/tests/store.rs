@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::azure::storage::MAX_STATE_BYTES;
 use crate::state::State;
-use crate::tick::store::{Commit, Held};
+use crate::tick::store::{Commit, StateCache, Store};
 use crate::tick::{Outcome, Trigger};
 
 use super::story::{Story, with_reason};
@@ -88,7 +88,7 @@ async fn a_tick_that_is_refused_or_gives_way_still_reports_its_time_and_its_scal
 async fn a_tick_that_never_gets_its_turn_fails_at_the_deadline() {
     let story = Story::fleet(1, 1, 5);
     let app = story.start(0);
-    let _running = app.held.lock().await;
+    let _running = app.cache.lock().await;
     let (outcome, report) = app.tick(Trigger::Timer).await;
     assert!(matches!(outcome, Outcome::Failed) && report.time.is_some());
     assert_eq!(report.error.as_deref(), Some("the tick passed its deadline"));
@@ -158,13 +158,17 @@ async fn a_process_that_lost_a_race_still_keeps_the_stores_time_when_the_store_t
 async fn state_is_written_up_to_the_size_that_can_be_read_back() {
     let story = Story::of(Kind::ScaleSet, 1, 1);
     let app = story.start(0);
-    let (blob, mut held) = (&app.clients.as_ref().unwrap().blob, Held::default());
-    held.state.report.error = Some(String::new());
-    held.commit(blob).await;
-    held.state.report.error = Some("x".repeat(MAX_STATE_BYTES - held.state.encode().len()));
-    assert!(matches!(held.commit(blob).await, Commit::Done));
-    held.state.report.error.as_mut().unwrap().push('x');
-    assert!(matches!(held.commit(blob).await, Commit::Failed(error) if error.contains("32 MiB")));
+    let (blob, mut cache) = (&app.clients.as_ref().unwrap().blob, StateCache::default());
+    let with_error = |length: usize| {
+        let mut state = State::default();
+        state.report.error = Some("x".repeat(length));
+        state
+    };
+    cache.commit(blob, with_error(0), &Store::Up).await;
+    let room = MAX_STATE_BYTES - cache.state.encode().len();
+    assert!(matches!(cache.commit(blob, with_error(room), &Store::Up).await, Commit::Done));
+    let too_long = cache.commit(blob, with_error(room + 1), &Store::Up).await;
+    assert!(matches!(too_long, Commit::Failed(error) if error.contains("32 MiB")));
 }
 
 #[tokio::test(start_paused = true)]

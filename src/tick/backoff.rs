@@ -54,18 +54,11 @@ pub fn throttled(entry: &mut Entry, budget: Option<&mut Budget>, failure: &Failu
     true
 }
 
-/// For a write that was refused at once, and for an operation that failed later.
-pub fn write_failed(
-    entry: &mut Entry,
-    budget: Option<&mut Budget>,
-    operation: &Operation,
-    failure: &Failure,
-    now: Time,
-) {
+/// For a write that was refused at once, and for an operation that failed later. It would have added `step` replicas.
+pub fn write_failed(entry: &mut Entry, budget: Option<&mut Budget>, step: u32, failure: &Failure, now: Time) {
     if throttled(entry, budget, failure, now) || matches!(failure.fault, Fault::Busy | Fault::Conflict) {
         return;
     }
-    let step = operation.to.saturating_sub(operation.from);
     let (blocks, wait) = if failure.fault == Fault::Quota {
         // Halving finds the room that is left. Only when even one more is refused does the wait grow.
         entry.quota_step = Some((step / 2).max(1));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::azure::targets::Reading;
+use crate::settings::Scaler;
 use crate::state::fingerprint;
 use crate::state::{Start, Starts};
 use crate::time::Time;
@@ -11,6 +12,11 @@ use crate::time::Time;
 const PATIENCE: Duration = Duration::from_secs(300);
 /// So that a clock that jumps ahead cannot alone write a start off.
 const MIN_MISSES: u32 = 2;
+
+/// Whether the scaler's replicas are runs that it starts one by one, as a job's executions are.
+pub fn are_used_by(scaler: &Scaler) -> bool {
+    scaler.target.as_ref().is_some_and(|target| target.profile().starts_runs)
+}
 
 /// Drops the starts that the reading shows, and adds the rest to its count.
 pub fn reconcile(starts: &mut Starts, reading: &mut Reading, now: Time) {
@@ -35,18 +41,10 @@ pub fn reconcile(starts: &mut Starts, reading: &mut Reading, now: Time) {
     reading.current += starts.unlisted.len() as u32;
 }
 
-/// Called before the commit, so that a kill at any later point leaves these counted.
-pub fn intend(starts: &mut Starts, reading: &Reading, count: u32, now: Time) {
-    starts.unlisted.extend((reading.current..count).map(|_| Start { at: now, name: None, misses: 0 }));
-    note_runs(starts, &reading.runs);
-}
-
-/// Replaces this tick's intentions with the starts that were, or may have been, made.
-pub fn settle(starts: &mut Starts, started: Vec<Option<String>>, now: Time) {
-    // Every older start has missed this tick's listing.
-    starts.unlisted.retain(|start| start.misses > 0);
-    starts.unlisted.extend(started.into_iter().map(|name| Start { at: now, name, misses: 0 }));
-    note_runs(starts, &[]);
+/// Counts runs that were or may have been started, by name where that is known. `listed` are those from before them.
+pub fn add(starts: &mut Starts, names: Vec<Option<String>>, listed: &[String], now: Time) {
+    starts.unlisted.extend(names.into_iter().map(|name| Start { at: now, name, misses: 0 }));
+    note_runs(starts, listed);
 }
 
 fn note_runs(starts: &mut Starts, runs: &[String]) {

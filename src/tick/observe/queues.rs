@@ -7,12 +7,11 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::MAX_READ_TIME;
 use crate::azure::concurrent;
 use crate::azure::storage::Queues;
 use crate::azure::{Failure, Fault, within};
 use crate::scaling::{PEEK_SIZE, Peek};
-use crate::settings::{QueueRef, Scaler};
+use crate::settings::{MAX_READ_TIME, QueueRef, Scaler};
 use crate::state::Entry;
 
 const WIDTH: usize = 128;

@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::budget::{self, Budgets, READS};
-use super::turn::Turn;
-use super::{MAX_READ_TIME, Stopwatch, runs, setback};
+use super::Observed;
 use crate::azure::concurrent;
 use crate::azure::operation::Progress;
 use crate::azure::targets::{Provisioning, Reading, Refusal, Session, Target};
 use crate::azure::{Azure, Failure, Fault};
 use crate::scaling::{Reason, decide};
-use crate::state::{Blocks, Budget, Entry, LastRead};
+use crate::settings::{MAX_READ_TIME, Scaler};
+use crate::state::{Blocks, Budget, Entry, LastRead, State};
+use crate::tick::budget::{self, Budgets, READS};
+use crate::tick::store::StoreClock;
+use crate::tick::{backoff, starts};
 use crate::time::Time;
 
 const WIDTH: usize = 64;
@@ -45,38 +47,51 @@ struct Outcome {
     calls: u32,
 }
 
-pub async fn observe(
-    azure: &Azure,
-    turns: &mut [Turn<'_>],
-    entries: &mut [Entry],
-    budgets: &mut Budgets,
-    watch: &Stopwatch,
-) {
-    let chosen = choose(turns, entries, budgets, watch.now());
+/// How long our own changes, and reversals of them, are remembered.
+const CHANGE_MEMORY: Duration = Duration::from_secs(3600);
+
+pub async fn observe(azure: &Azure, scalers: &[Scaler], turns: &mut [Observed], state: &mut State, watch: &StoreClock) {
+    let (entries, budgets) = (&mut state.scalers, &mut state.budgets);
+    let chosen = choose(scalers, turns, entries, budgets, watch.now());
     let stored = &*entries;
     let read = async |(index, target): (usize, &Target)| (index, read(azure, target, &stored[index]).await);
     let outcomes = concurrent::run(chosen, WIDTH, Instant::now() + START_WITHIN, &read).await;
 
     let now = watch.now();
     for (index, outcome) in outcomes {
-        let mut budget = budget::of(budgets, turns[index].scaler);
+        let mut budget = budget::of(budgets, &scalers[index]);
         budget.iter_mut().for_each(|budget| budget.reads -= f64::from(outcome.calls));
-        absorb(&mut turns[index], &mut entries[index], budget, outcome, now);
+        absorb(&scalers[index], &mut turns[index], &mut entries[index], budget, outcome, now);
     }
     budget::skip_to(budgets, now);
+    let is_recent = |at: &mut Time| {
+        *at = (*at).min(now);
+        now.since(*at) < CHANGE_MEMORY
+    };
+    for entry in entries {
+        entry.paced.retain_mut(|change| is_recent(&mut change.at));
+        entry.reversals.retain_mut(is_recent);
+    }
 }
 
-fn choose<'a>(turns: &mut [Turn<'a>], entries: &mut [Entry], budgets: &Budgets, now: Time) -> Vec<(usize, &'a Target)> {
+fn choose<'a>(
+    scalers: &'a [Scaler],
+    turns: &mut [Observed],
+    entries: &mut [Entry],
+    budgets: &Budgets,
+    now: Time,
+) -> Vec<(usize, &'a Target)> {
     let mut wanted = Vec::new();
     for (index, (turn, entry)) in turns.iter_mut().zip(entries).enumerate() {
-        setback::expire(&mut entry.backoff, now);
-        match &turn.scaler.target {
+        backoff::expire(&mut entry.backoff, now);
+        let scaler = &scalers[index];
+        match &scaler.target {
             None => turn.reading = Some(Reading::of_count(entry.memory.replicas().unwrap_or(0))),
             Some(_)
                 if turn.was_passed_over()
                     || entry.backoff.as_ref().is_some_and(|backoff| backoff.blocks == Blocks::Calls) => {}
             Some(target) => wanted.push((
-                need(turn, entry, now),
+                need(scaler, turn, entry, now),
                 entry.last_read.tried.filter(|tried| *tried <= now),
                 index,
                 target,
@@ -108,22 +123,22 @@ fn read_cost(target: &Target, entry: &Entry) -> f64 {
     f64::from(target.profile().read_cost.max(entry.last_read.calls)).min(READS / 4.0) + f64::from(polls)
 }
 
-fn need(turn: &Turn, entry: &Entry, now: Time) -> Need {
+fn need(scaler: &Scaler, turn: &Observed, entry: &Entry, now: Time) -> Need {
     // A crowd of broken targets must not use up the budget of the sound ones.
     if entry.last_read.trouble.is_some() {
         return Need::FollowUp;
     }
-    let Some(seen) = turn.observation(entry, now) else {
-        return if turn.demand.depth > Some(0) && !turn.scaler.dry_run { Need::Change } else { Need::FirstSight };
+    let Some(seen) = turn.observation(scaler, entry, now) else {
+        return if turn.demand.depth > Some(0) && !scaler.dry_run { Need::Change } else { Need::FirstSight };
     };
     // Runs end by themselves, so a remembered count of them says little.
     let may_need_runs = seen.ends_itself && seen.depth > Some(0);
-    let changes = may_need_runs || decide(&turn.scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
+    let changes = may_need_runs || decide(&scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
     let unsettled = entry.operation.is_some()
         || entry.busy_since.is_some()
         || seen.ready.is_some_and(|ready| ready < seen.replicas)
         || (seen.ends_itself && seen.replicas > 0);
-    match (changes, turn.scaler.dry_run || entry.backoff.is_some()) {
+    match (changes, scaler.dry_run || entry.backoff.is_some()) {
         (true, false) => Need::Change,
         _ if changes || unsettled => Need::FollowUp,
         _ => Need::Rotation,
@@ -144,18 +159,25 @@ async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
     Outcome { progress, reading, calls: session.calls() }
 }
 
-fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outcome: Outcome, now: Time) {
+fn absorb(
+    scaler: &Scaler,
+    turn: &mut Observed,
+    entry: &mut Entry,
+    budget: Option<&mut Budget>,
+    outcome: Outcome,
+    now: Time,
+) {
     entry.last_read.tried = Some(now);
     let mut reading = match outcome.reading {
         Ok(reading) => reading,
         Err(failure) => {
-            setback::throttled(entry, budget, &failure, now);
+            backoff::throttled(entry, budget, &failure, now);
             entry.last_read.ready = None;
-            entry.last_read.trouble = Some((setback::reason(&failure, false), failure.message));
+            entry.last_read.trouble = Some((backoff::reason(&failure, false), failure.message));
             return;
         }
     };
-    runs::reconcile(&mut entry.starts, &mut reading, now);
+    starts::reconcile(&mut entry.starts, &mut reading, now);
     entry.reversals.extend(entry.went_in_to.take_if(|count| reading.current > *count).map(|_| now));
     let calls = outcome.calls.saturating_sub(outcome.progress.is_some().into());
     let running = matches!(outcome.progress, Some(Progress::Running));
@@ -164,17 +186,17 @@ fn absorb(turn: &mut Turn, entry: &mut Entry, budget: Option<&mut Budget>, outco
     if let Some(operation) = entry.operation.take_if(|_| ended || !busy) {
         if let Some(Progress::Failed(failure)) = outcome.progress {
             let failure = failure.during(&format!("the change from {} to {}", operation.from, operation.to));
-            setback::write_failed(entry, budget, &operation, &failure, now);
-            turn.report.add_error(&failure.message);
-        } else if (reading.current == operation.to || turn.starts_runs())
+            backoff::write_failed(entry, budget, operation.to.saturating_sub(operation.from), &failure, now);
+            turn.failed_operation = Some(failure.message);
+        } else if (reading.current == operation.to || starts::are_used_by(scaler))
             && reading.provisioning != Provisioning::Failed
         {
-            setback::write_succeeded(entry, &operation);
+            backoff::write_succeeded(entry, &operation);
         }
     }
     entry.busy_since = busy.then(|| entry.busy_since.filter(|_| !ended).map_or(now, |since| since.min(now)));
 
-    let trouble = reading.refusal_under(turn.scaler.policy.max).map(|refusal| match refusal {
+    let trouble = reading.refusal_under(scaler.policy.max).map(|refusal| match refusal {
         Refusal::Rival(why) => (Reason::Rival, why),
         Refusal::Unscalable(why) => (Reason::Unscalable, why),
     });

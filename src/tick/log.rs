@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::turn::Turn;
+use super::plan::Plans;
 use crate::state::report::{Report, ScalerReport};
 
-pub fn write(report: &Report, previous: &Report, turns: &[Turn], every_decision: bool) {
+pub fn write(report: &Report, previous: &Report, plans: &Plans, every_decision: bool) {
     for warning in report.warnings.iter().filter(|warning| !previous.warnings.contains(warning)) {
         tracing::warn!(event = "warning", "{warning}");
     }
     let before: HashMap<&str, &ScalerReport> = previous.scalers.iter().map(|row| (row.name.as_str(), row)).collect();
-    let seen = turns.iter().map(|turn| turn.seen.as_ref()).chain(std::iter::repeat(None));
+    let seen = plans.each.iter().map(|plan| plan.seen.as_ref()).chain(std::iter::repeat(None));
     for (row, seen) in report.scalers.iter().zip(seen) {
         let before = before.get(row.name.as_str());
         for warning in

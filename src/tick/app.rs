@@ -1,0 +1,150 @@
+//! An app's settings and clients, and the way into a tick: one at a time in a process, and under a deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+
+use super::execute::write_timeout;
+use super::record::broken_rows;
+use super::store::StateCache;
+use crate::azure::Azure;
+use crate::azure::http::{Http, Transport};
+use crate::azure::identity::{Holder, Selector};
+use crate::azure::network::Network;
+use crate::azure::storage::{Blob, Queues};
+use crate::scaling::Reason;
+use crate::settings::{Settings, Vars};
+use crate::state::report::{Identity, Report, ScalerReport};
+use crate::time::Time;
+
+/// Each step has its own limit. This one holds if they all run long, and stays under the host's `functionTimeout`.
+const DEADLINE: Duration = Duration::from_secs(100);
+
+pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Fine,
+    Failed,
+    BadSettings,
+    /// A wake came too soon after the last, and nothing was done.
+    TooSoon,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trigger {
+    Timer,
+    Wake,
+}
+
+/// The scalers of one app, and what the process keeps between their ticks.
+pub struct App {
+    pub(crate) settings: Settings,
+    /// `None` if the app-wide settings are wrong.
+    pub(crate) clients: Option<Clients>,
+    pub(super) clock: Clock,
+    /// Locked for the length of a tick, so that ticks in one process take turns.
+    pub(super) cache: Mutex<StateCache>,
+}
+
+pub(crate) struct Clients {
+    pub azure: Azure,
+    pub blob: Blob,
+    /// By account index.
+    pub queues: Vec<Queues>,
+    pub(super) read_timeout: Duration,
+    pub(super) log_every_decision: bool,
+}
+
+impl Clients {
+    pub async fn identity(&self, selector: &Selector) -> Identity {
+        let (source, holder) =
+            (self.azure.tokens.source(), self.azure.tokens.holder(selector).await.unwrap_or_default());
+        let Holder { client_id, principal_id, tenant_id } = holder;
+        Identity {
+            source: source.name().into(),
+            api_version: source.api_version().map(String::from),
+            client_id,
+            principal_id,
+            tenant_id,
+        }
+    }
+}
+
+impl App {
+    pub(crate) fn on_network(vars: &Vars) -> Self {
+        Self::new(vars, Arc::new(Network::default()), Box::new(Time::now))
+    }
+
+    pub fn new(vars: &Vars, transport: Arc<dyn Transport>, clock: Clock) -> Self {
+        let settings = Settings::read(vars);
+        let clients = settings.app.as_ref().map(|app| {
+            let (http, write_timeout) =
+                (Http { transport, timeout: app.request_timeout }, write_timeout(app.request_timeout));
+            let azure = Azure::new(http, write_timeout, app.source.clone(), app.arm.clone(), settings.basis.cloud.arm);
+            let blob = Blob::new(&azure, app.state_account.clone(), &app.state_name);
+            let queues = settings.accounts.iter().map(|account| Queues::new(&azure, account.clone())).collect();
+            Clients {
+                azure,
+                blob,
+                queues,
+                read_timeout: app.request_timeout,
+                log_every_decision: app.log_every_decision,
+            }
+        });
+        Self { settings, clients, clock, cache: Mutex::default() }
+    }
+
+    pub async fn tick(&self, trigger: Trigger) -> (Outcome, Report) {
+        let Some(clients) = self.clients.as_ref().filter(|_| self.settings.errors.is_empty()) else {
+            return (Outcome::BadSettings, self.refusal());
+        };
+        let run = async {
+            let mut guard = self.cache.lock().await;
+            clients.azure.tokens.next_round();
+            // The cache is taken out, so that a tick that is cut short leaves no half-made state behind.
+            let mut cache = std::mem::take(&mut *guard);
+            let report = self.run(clients, &mut cache, trigger).await;
+            *guard = cache;
+            report
+        };
+        let late = |_| Report {
+            time: Some((self.clock)().second()),
+            error: Some("the tick passed its deadline".into()),
+            ..Report::default()
+        };
+        let Some(report) = tokio::time::timeout(DEADLINE, run).await.unwrap_or_else(|elapsed| Some(late(elapsed)))
+        else {
+            return (Outcome::TooSoon, Report::default());
+        };
+        let outcome = match report.failure() {
+            _ if !self.settings.broken.is_empty() => Outcome::BadSettings,
+            Some(_) => Outcome::Failed,
+            None => Outcome::Fine,
+        };
+        (outcome, report)
+    }
+
+    /// The report of a tick that its settings stop.
+    pub(crate) fn refusal(&self) -> Report {
+        let error = (!self.settings.errors.is_empty()).then(|| self.settings.errors.join("; "));
+        Report {
+            time: Some((self.clock)().second()),
+            error,
+            scalers: broken_rows(&self.settings).collect(),
+            ..Report::default()
+        }
+    }
+
+    /// The report of a tick that gave way to another.
+    pub(super) fn yielded(&self, now: Time) -> Report {
+        let row = |name| ScalerReport::hold(name, Reason::AnotherInstance, "another instance has this tick".into());
+        let rows = self.settings.scalers.iter().map(|scaler| row(&scaler.name));
+        Report {
+            time: Some(now.second()),
+            scalers: rows.chain(broken_rows(&self.settings)).collect(),
+            ..Report::default()
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! What may hold back or shrink a change that the decision wants.
+//!
+//! To add a gate, write one function, and give it its place in `GATES` and in "Which rule wins" in `docs/architecture.md`.
+
+use std::time::Duration;
+
+use super::{Change, Situation};
+use crate::azure::targets::PastChange;
+use crate::display::format::span;
+use crate::scaling::{Pause, Reason};
+use crate::state::{Backoff, Blocks};
+use crate::tick::starts;
+use crate::tick::store::Store;
+use crate::time::Time;
+use Verdict::{Hold, Pass, Shrink};
+
+/// In the order in which they are asked. A gate gets what those before it have left, and the first hold ends it.
+pub(super) const GATES: &[fn(&Situation, Option<Change>) -> Verdict] = &[
+    queues_not_reached,
+    retry_after,
+    target_in_trouble,
+    target_not_read,
+    dry_run,
+    failed_writes,
+    contested,
+    operation_pending,
+    pace,
+    quota,
+    write_budget,
+    store_down,
+];
+
+/// Twice the longest terminate notice of a scale set. Past it, a target that still says "busy" is tried anyway.
+pub const MAX_OPERATION_TIME: Duration = Duration::from_secs(1800);
+/// Three undone scale-ins in an hour mean that another autoscaler owns the target, and fighting it only stops workers.
+/// One or two may be the work of an operator or a deployment.
+const MAX_REVERSALS: usize = 3;
+
+pub(super) enum Verdict {
+    Pass,
+    /// The change may go only as far as this count.
+    Shrink(u32, Why),
+    Hold(Why),
+}
+
+pub(super) struct Why {
+    pub reason: Reason,
+    /// Added to the row's message.
+    pub clause: String,
+    /// Added to the row's error, which fails the tick.
+    pub error: Option<String>,
+}
+
+fn why(reason: Reason, clause: impl Into<String>) -> Why {
+    Why { reason, clause: clause.into(), error: None }
+}
+
+fn backing_off(backoff: &Backoff, now: Time) -> Verdict {
+    let clause = format!("backing off for another {}", span(backoff.wait.left(now).unwrap_or(Duration::ZERO)));
+    Hold(Why { error: Some(backoff.error.clone()), ..why(backoff.reason, clause) })
+}
+
+fn queues_not_reached(at: &Situation, _: Option<Change>) -> Verdict {
+    if !at.observed.was_passed_over() {
+        return Pass;
+    }
+    Hold(why(Reason::Deferred, "the tick ran out of time before this scaler's queues; it goes first next time"))
+}
+
+fn retry_after(at: &Situation, _: Option<Change>) -> Verdict {
+    let mut backoffs = at.entry.backoff.iter().chain(at.budget.iter().flat_map(|budget| &budget.backoff));
+    backoffs.find(|backoff| backoff.blocks == Blocks::Calls).map_or(Pass, |backoff| backing_off(backoff, at.now))
+}
+
+fn target_in_trouble(at: &Situation, _: Option<Change>) -> Verdict {
+    let Some((reason, error)) = &at.entry.last_read.trouble else { return Pass };
+    let clause =
+        if at.entry.last_read.has_failed() { "the target could not be read, so it is not written" } else { error };
+    Hold(Why { error: Some(error.clone()), ..why(*reason, clause) })
+}
+
+/// A remembered count is good enough to stay put, and for a dry run.
+fn target_not_read(at: &Situation, change: Option<Change>) -> Verdict {
+    let needs_a_read = at.entry.memory.replicas().is_none() || (change.is_some() && !at.scaler.dry_run);
+    if at.observed.reading.is_some() || !needs_a_read {
+        return Pass;
+    }
+    Hold(why(Reason::Deferred, "the request budget has no room to read the target in this tick"))
+}
+
+fn dry_run(at: &Situation, change: Option<Change>) -> Verdict {
+    let Some(Change { from, to }) = change.filter(|_| at.scaler.dry_run) else { return Pass };
+    Hold(why(Reason::DryRun, format!("DRY_RUN is on, so {from} is not changed to {to}")))
+}
+
+fn failed_writes(at: &Situation, change: Option<Change>) -> Verdict {
+    match (change, &at.entry.backoff) {
+        (Some(change), Some(backoff)) if change.goes_out() || backoff.blocks != Blocks::ScaleOut => {
+            backing_off(backoff, at.now)
+        }
+        _ => Pass,
+    }
+}
+
+/// The user's own `MAX_REPLICAS` and `PAUSED_REPLICAS` are still enforced.
+fn contested(at: &Situation, change: Option<Change>) -> Verdict {
+    let (policy, reversals) = (&at.scaler.policy, at.entry.reversals.len());
+    let Some(change) = change.filter(|_| reversals >= MAX_REVERSALS && !matches!(policy.pause, Pause::At(_))) else {
+        return Pass;
+    };
+    let lowest = change.from.min(policy.max);
+    if change.to >= lowest {
+        return Pass;
+    }
+    let clause = format!("something else undid {reversals} scale-ins within the hour, so there are no more for now");
+    Shrink(lowest, why(Reason::Contested, clause))
+}
+
+fn operation_pending(at: &Situation, change: Option<Change>) -> Verdict {
+    let (Some(change), Some(target), Some(since)) = (change, &at.scaler.target, at.entry.busy_since) else {
+        return Pass;
+    };
+    let busy_for = at.now.since(since);
+    if busy_for >= MAX_OPERATION_TIME || (change.goes_out() && target.profile().scales_out_while_busy) {
+        return Pass;
+    }
+    let clause = format!(
+        "the change to {} waits for an operation on the target, seen running for {}",
+        change.to,
+        span(busy_for)
+    );
+    Hold(why(Reason::OperationPending, clause))
+}
+
+fn pace(at: &Situation, change: Option<Change>) -> Verdict {
+    let pace = at.scaler.target.as_ref().and_then(|target| target.profile().pace);
+    let (Some(change), Some(pace)) = (change, pace) else { return Pass };
+    let past =
+        at.entry.paced.iter().map(|past| PastChange { age: at.now.since(past.at), from: past.from, to: past.to });
+    let limit = pace(&past.collect::<Vec<_>>(), change.from, change.to);
+    limit.map_or(Pass, |limit| Shrink(limit.count, why(Reason::Paced, limit.why)))
+}
+
+fn quota(at: &Situation, change: Option<Change>) -> Verdict {
+    match (change, at.entry.quota_step) {
+        (Some(change), Some(step)) if change.added() > step => {
+            let clause = format!("after a quota refusal, at most {step} are added at once");
+            Shrink(change.from + step, why(Reason::Quota, clause))
+        }
+        _ => Pass,
+    }
+}
+
+fn write_budget(at: &Situation, change: Option<Change>) -> Verdict {
+    let (Some(change), Some(budget)) = (change, at.budget) else { return Pass };
+    // The cast saturates, so a budget in debt allows none.
+    let affordable = budget.writes as u32;
+    if change.requests(at.scaler) <= affordable {
+        return Pass;
+    }
+    Shrink(
+        change.from + affordable,
+        why(Reason::Deferred, "the request budget has no room for more writes in this tick"),
+    )
+}
+
+/// With no commit there is no lock and no record, so only a scale-out that can safely be repeated goes on.
+fn store_down(at: &Situation, change: Option<Change>) -> Verdict {
+    let is_repeatable = |change: Change| change.goes_out() && !starts::are_used_by(at.scaler);
+    if *at.store == Store::Up || change.is_none_or(is_repeatable) {
+        return Pass;
+    }
+    Hold(why(Reason::StateUnavailable, "there is no scale-in, and no job start, while the state store is unavailable"))
+}
