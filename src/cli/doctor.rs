@@ -13,7 +13,8 @@ pub struct Options {
     reporting: Reporting,
 }
 
-/// A settings file that cannot be read is one more thing that is wrong, not a misuse of the command.
+/// A settings file that cannot be read is reported as a failed check, with exit code 1, like any other fault that
+/// `doctor` finds.
 pub async fn run(app: Result<App, Exit>, options: &Options) -> Result<(), Exit> {
     let findings = match app {
         Ok(app) => doctor::examine(&app, options.scaler.as_deref()).await,

@@ -21,7 +21,7 @@ const HANDLER_PATH: &str = "AzureFunctionsJobHost__customHandler__description__d
 pub fn run() -> Result<(), Exit> {
     let binary =
         std::env::current_exe().map_err(|error| Exit::failed(format!("cannot find this program's path: {error}")))?;
-    // Whatever can be refused is refused before anything is written.
+    // Both files are read and checked before anything is written, so that a refusal leaves the folder as it was.
     let (current, ignored) = (existing(LOCAL)?, existing(GITIGNORE)?);
     let refuse = |why| Exit::usage(format!("{LOCAL}: {why}. It was left as it is"));
     let settings = completed(current.as_deref(), &binary.to_string_lossy()).map_err(refuse)?;
@@ -122,7 +122,7 @@ fn ignore_in_git(mut text: String) -> Result<(), Exit> {
     if text.len() == before { Ok(()) } else { write(Path::new(GITIGNORE), text.as_bytes()) }
 }
 
-/// Replaces the file in one step, and leaves it alone if it is right already: the host restarts on any change.
+/// Replaces the file in one step. A file that is already right is not touched, because the host restarts on any change.
 fn write(path: &Path, content: &[u8]) -> Result<(), Exit> {
     if fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());

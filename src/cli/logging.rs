@@ -16,7 +16,7 @@ const OURS: &str = env!("CARGO_CRATE_NAME");
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sink {
     Host,
-    /// For commands, whose stdout is their result.
+    /// Used by commands, because their stdout must hold only their result.
     StderrOnly,
 }
 
@@ -24,7 +24,7 @@ pub enum Sink {
 /// because the storage SDK logs each request with its `authorization` header in clear.
 pub fn start(sink: Sink) {
     let asked = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse::<Targets>().ok());
-    // A stray RUST_LOG meant for another crate must not silence us.
+    // A RUST_LOG that names only other crates is ignored, because it would turn the scaler's own log off.
     let asked = asked.filter(|targets| {
         targets.default_level().is_some() || targets.iter().any(|(target, _)| target.starts_with(OURS))
     });
@@ -78,7 +78,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
         }
         event.record(&mut line);
         let text = format!("{}\n", Value::Object(line.0));
-        // A closed pipe must not stop the scaling.
+        // A write error is ignored, because a closed pipe must not stop the scaling.
         _ = if self.0 == Sink::Host && level >= Level::INFO {
             std::io::stdout().write_all(text.as_bytes())
         } else {

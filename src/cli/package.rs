@@ -39,7 +39,8 @@ pub fn run(Options { binary, out }: &Options) -> Result<(), Exit> {
     Ok(())
 }
 
-/// A fixed order and date make it reproducible. Azure keeps the exec bit only of an entry marked as made on Unix.
+/// A fixed order and date make the zip reproducible. Entries are marked as made on Unix, because Azure otherwise drops
+/// the binary's executable bit.
 fn write_zip(file: &mut File, program: &[u8]) -> io::Result<()> {
     let options = SimpleFileOptions::default()
         .compression_method(CompressionMethod::Deflated)

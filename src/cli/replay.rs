@@ -35,10 +35,10 @@ pub fn run(vars: &Vars, options: &Options) -> Result<(), Exit> {
             1..=MAX_LINE_BYTES => {}
             _ => return Err(refuse("it is over the limit of 1 MiB; give one observation per line".into())),
         }
-        let Some((whose, seen)) = observation(&line).map_err(refuse)? else { continue };
-        match (whose, &options.scaler) {
-            (Some(whose), Some(wanted)) if !whose.eq_ignore_ascii_case(wanted) => continue,
-            (Some(whose), None) if *scaler.get_or_insert_with(|| whose.clone()) != whose => {
+        let Some((named, seen)) = observation(&line).map_err(refuse)? else { continue };
+        match (named, &options.scaler) {
+            (Some(named), Some(wanted)) if !named.eq_ignore_ascii_case(wanted) => continue,
+            (Some(named), None) if *scaler.get_or_insert_with(|| named.clone()) != named => {
                 return Err(refuse("the log is of several scalers; choose one with --scaler".into()));
             }
             _ => {}

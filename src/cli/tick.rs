@@ -5,7 +5,7 @@ use crate::cli::logging::{self, Sink};
 use crate::tick::{App, Trigger};
 
 pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
-    // The report says all that the log would, so the log is only for those who ask.
+    // The printed report holds all that the log would, so the log is written only if a setting asks for it.
     if app.settings.app.as_ref().is_some_and(|app| app.log_every_decision) || std::env::var_os("RUST_LOG").is_some() {
         logging::start(Sink::StderrOnly);
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-/// `1 replica`, `9 replicas`.
+/// A number with its noun, as in `1 replica` or `9 replicas`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// An unknown number is `?`, never `0`.
+/// Shows an unknown number as `?`, so that it is not mistaken for 0.
 pub fn figure(number: Option<impl ToString>) -> String {
     number.map_or_else(|| "?".into(), |number| number.to_string())
 }

@@ -11,7 +11,7 @@ pub enum Verdict {
     Pass,
     Warn,
     Fail,
-    /// It could not be checked, which is not the same as fine.
+    /// The check could not be made, so the thing may or may not be right.
     Unknown,
 }
 
@@ -21,7 +21,7 @@ pub struct Check {
     pub check: &'static str,
     pub status: Verdict,
     pub message: String,
-    /// For a POSIX shell. Words in capitals are for the user to fill in.
+    /// A command for a POSIX shell. Words in capitals are for the user to fill in.
     pub fix: Option<String>,
 }
 
@@ -38,7 +38,7 @@ impl Check {
         Self { fix: Some(fix), ..self }
     }
 
-    /// One fault must not be reported again by everything that depends on it.
+    /// A check that was skipped because an earlier one failed. It is not a failure, so that one fault is reported once.
     pub fn blocked(check: &'static str, subject: &str) -> Self {
         Self::new(check, Verdict::Unknown, format!("{subject} was not checked, because of a failure above"))
     }

@@ -35,13 +35,16 @@ pub async fn check(doctor: &Doctor<'_>, scalers: &[&Scaler]) -> Vec<Check> {
     }
 
     let mut checks = Vec::new();
-    for of_one in needed.chunk_by(|a, b| a.0 == b.0) {
-        let fetched =
-            futures::future::try_join_all(of_one.iter().map(|(selector, audience)| tokens.get(selector, audience)))
-                .await;
+    for same_identity in needed.chunk_by(|a, b| a.0 == b.0) {
+        let fetched = futures::future::try_join_all(
+            same_identity.iter().map(|(selector, audience)| tokens.get(selector, audience)),
+        )
+        .await;
         let check = match fetched {
-            Ok(_) => Check::new("identity", Verdict::Pass, doctor.clients.identity(of_one[0].0).await.to_string()),
-            Err(failure) => Check::fail("identity", &failure.message, fix(doctor, of_one[0].0, &failure)),
+            Ok(_) => {
+                Check::new("identity", Verdict::Pass, doctor.clients.identity(same_identity[0].0).await.to_string())
+            }
+            Err(failure) => Check::fail("identity", &failure.message, fix(doctor, same_identity[0].0, &failure)),
         };
         if !checks.contains(&check) {
             checks.push(check);

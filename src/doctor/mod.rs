@@ -20,9 +20,10 @@ use crate::tick::{App, Clients};
 use finding::Verdict;
 use fix::Fixes;
 
-/// Each takes about four Resource Manager reads, from the same buckets that the ticks need.
+/// Checking a target takes about four Resource Manager reads, which count against the same rate limits as the ticks'
+/// reads.
 const MAX_TARGETS: usize = 30;
-const WIDTH: usize = 32;
+const MAX_CONCURRENT_CHECKS: usize = 32;
 const START_WITHIN: Duration = Duration::from_secs(15);
 
 struct Doctor<'a> {
@@ -90,10 +91,11 @@ impl Doctor<'_> {
     ) -> Vec<Check> {
         let items: Vec<(usize, T)> = items.into_iter().enumerate().collect();
         let wanted = items.len();
-        let mut done = concurrent::run(items, WIDTH, Instant::now() + START_WITHIN, async |(index, item)| {
-            (index, check(item).await)
-        })
-        .await;
+        let mut done =
+            concurrent::run(items, MAX_CONCURRENT_CHECKS, Instant::now() + START_WITHIN, async |(index, item)| {
+                (index, check(item).await)
+            })
+            .await;
         done.sort_by_key(|(index, _)| *index);
         let late = (done.len() < wanted)
             .then(|| Check::new(name, Verdict::Unknown, format!("time ran out before {} more", wanted - done.len())));

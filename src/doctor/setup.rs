@@ -13,7 +13,7 @@ use crate::settings::file::LOCAL;
 use crate::settings::{Settings, Site};
 
 pub fn settings(settings: &Settings, fixes: &Fixes) -> Vec<Check> {
-    // A wrong default is every scaler's error, and is still one thing to fix.
+    // A wrong default gives the same error for every scaler, so the errors go into a set to be shown once.
     let errors: BTreeSet<&String> =
         settings.errors.iter().chain(settings.broken.iter().flat_map(|broken| &broken.errors)).collect();
     let mut checks: Vec<Check> =
@@ -25,14 +25,14 @@ pub fn settings(settings: &Settings, fixes: &Fixes) -> Vec<Check> {
             format!("{}, with no error", count(settings.scalers.len() as u64, "scaler")),
         ));
     }
-    let resting = settings
+    let inactive = settings
         .scalers
         .iter()
         .filter(|scaler| scaler.dry_run || scaler.policy.pause != Pause::No)
         .map(|scaler| scaler.name.as_str());
-    let resting = Some(resting.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty());
+    let inactive = Some(inactive.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty());
     let warnings =
-        settings.warnings.iter().cloned().chain(resting.map(|names| format!("paused or in a dry run: {names}")));
+        settings.warnings.iter().cloned().chain(inactive.map(|names| format!("paused or in a dry run: {names}")));
     checks.extend(warnings.map(|warning| Check::new("settings", Verdict::Warn, warning)));
     checks
 }
@@ -59,7 +59,8 @@ fn fix(error: &str, fixes: &Fixes) -> String {
     }
 }
 
-/// The host reads the copies, so after an upgrade it would go on running the old functions.
+/// Compares the `function.json` files that `init` wrote with this release's. The host reads those files, so after an
+/// upgrade it would go on using the old definitions.
 pub fn files(site: &Site) -> Option<Check> {
     site.root.join("host.json").is_file().then_some(())?;
     let json = |text: &str| serde_json::from_str::<Value>(text).ok();

@@ -76,7 +76,7 @@ async fn failed(
     Check::fail(check, failure.message, fix)
 }
 
-/// Also returns the stored status, if there is one.
+/// Checks the state store and the clock, and also returns the stored status, if there is one.
 pub async fn state(doctor: &Doctor<'_>) -> (Vec<Check>, Status) {
     let (blob, account) = (&doctor.clients.blob, &doctor.wide.state_account);
     let url = blob.url().as_str();
@@ -98,12 +98,12 @@ pub async fn state(doctor: &Doctor<'_>) -> (Vec<Check>, Status) {
     };
     let now = Time::now();
     let stored = download.content.map(|(_, bytes)| State::decode(&bytes)).transpose();
-    let trouble = stored.as_ref().err().map(|why| match why {
+    let unreadable = stored.as_ref().err().map(|why| match why {
         Unreadable::Newer(_) => Check::fail("state", format!("{url} {why}"), doctor.fixes.set("SCALER_STATE_NAME")),
         Unreadable::Damaged(_) => Check::new("state", Verdict::Warn, format!("{url} {why}; the next tick replaces it")),
     });
     let status = Status::of_state(stored.ok().flatten().unwrap_or_default(), download.date.unwrap_or(now));
-    let check = trouble.unwrap_or_else(|| match (status.stale_warning(), status.report.time) {
+    let check = unreadable.unwrap_or_else(|| match (status.stale_warning(), status.report.time) {
         (Some(warning), _) => {
             Check::new("state", Verdict::Warn, warning).with_fix(doctor.fixes.site.command("restart"))
         }

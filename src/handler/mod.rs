@@ -40,12 +40,14 @@ pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
             .service(function("api/wake", web::post().to(wake::wake)))
             .default_service(web::to(async || refuse(StatusCode::NOT_FOUND, "no such route; try GET /api/status")))
     })
-    // A tick waits on the network, and the smallest instance has a quarter of a core.
+    // One thread is enough, because a tick mostly waits on the network, and the smallest instance has a quarter of a
+    // core.
     .workers(1)
-    // Longer than the host's idle connections live, so that it never sends a tick on one that we are closing.
+    // Connections are kept for longer than the host keeps idle ones, so that it never sends a tick on one that is being
+    // closed.
     .keep_alive(std::time::Duration::from_secs(300))
     .shutdown_timeout(5)
-    // The host sends no credential, so nobody else may reach this port.
+    // The host's requests carry no credential, so the port is open only on loopback, where nobody else can reach it.
     .bind((Ipv4Addr::LOCALHOST, port))?;
     tracing::info!(event = "listening", port = server.addrs().first().map(|address| address.port()));
     server.run().await

@@ -1,4 +1,5 @@
-//! The root span of a request. The default one records the query, and with it `?code=<function key>`.
+//! The root tracing span of a request. It replaces the default span, which would log the query and so the function key
+//! in `?code=`.
 
 use actix_web::Error;
 use actix_web::body::MessageBody;

@@ -26,7 +26,7 @@ pub async fn metrics(app: web::Data<App>) -> HttpResponse {
     answer(outcome).content_type("text/plain; version=0.0.4; charset=utf-8").body(metrics::render(&status))
 }
 
-/// Answers 200 whatever it finds: a check that fails is a request that worked.
+/// Answers 200 even if checks fail, because the request itself worked. The body's `ok` gives the verdict.
 pub async fn doctor(app: web::Data<App>, request: HttpRequest) -> HttpResponse {
     let scaler = url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(name, _)| name == "scaler");
     let findings = doctor::examine(&app, scaler.as_ref().map(|(_, name)| &**name)).await;
@@ -46,7 +46,7 @@ fn answer(outcome: Outcome) -> HttpResponseBuilder {
         Outcome::Failed => StatusCode::SERVICE_UNAVAILABLE,
         Outcome::BadSettings => StatusCode::INTERNAL_SERVER_ERROR,
     });
-    // The URL holds the function key.
+    // The URL may hold the function key, so it must not be cached or sent on as a referrer.
     response.insert_header((header::CACHE_CONTROL, "no-store")).insert_header((header::REFERRER_POLICY, "no-referrer"));
     response.insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
     response

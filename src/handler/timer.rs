@@ -1,4 +1,4 @@
-//! The timer function, by the host's envelope protocol.
+//! The timer function. The host posts a JSON envelope to it, and expects one in reply.
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, web};
@@ -12,7 +12,7 @@ use crate::tick::{App, Outcome, Trigger};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 
-/// An empty or non-JSON answer would hang the host's timer until `functionTimeout`.
+/// Always answers with JSON, because any other answer would hang the host's timer until `functionTimeout`.
 pub async fn tick(app: web::Data<App>, body: web::Payload) -> HttpResponse {
     if let Err(refusal) = discard(body).await {
         return refusal;
@@ -22,7 +22,8 @@ pub async fn tick(app: web::Data<App>, body: web::Payload) -> HttpResponse {
     HttpResponse::build(status_of(outcome)).json(json!({"Outputs": {}, "Logs": logs, "ReturnValue": null}))
 }
 
-/// The timer's body has broken strict parsers before, and we have the store's clock, so it is never looked at.
+/// Reads the request's body and drops it. Nothing in it is needed, because the time comes from the state store, and its
+/// dates are known to break strict parsers.
 pub async fn discard(mut body: web::Payload) -> Result<(), HttpResponse> {
     let mut length = 0;
     while let Ok(Some(Ok(chunk))) = tokio::time::timeout(std::time::Duration::from_secs(2), body.next()).await {
@@ -44,7 +45,7 @@ pub async fn run(app: web::Data<App>, trigger: Trigger) -> (Outcome, Report) {
         (Outcome::Failed, Report { error: Some("the tick crashed; please report this".into()), ..Report::default() })
     };
     let (outcome, report) = task.await.unwrap_or_else(crashed);
-    // The host discards the body of a 500, so stderr is the only place where the cause survives.
+    // The host discards the body of a 500, so the cause must also be logged to stderr.
     if let Some(failure) = report.failure() {
         let failing = report.scalers.iter().filter(|row| row.error.is_some()).count();
         tracing::error!(event = "tick-failed", failing, "{failure}");

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use super::{refuse, timer};
 use crate::tick::{App, Outcome, Trigger, WAKE_SPACING};
 
-/// The limit that counts is in the state, shared by all instances. This one keeps a flood from reaching the store.
+/// `WAKE_SPACING` is enforced through the state, for all instances together. This shorter limit is per process, and
+/// keeps a flood of calls from each reading the state store.
 const LOCAL_SPACING: Duration = Duration::from_secs(1);
 
 /// When this process last began a wake. Locked while one runs.

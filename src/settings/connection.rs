@@ -1,6 +1,7 @@
 //! Functions connections: a connection string, or the `NAME__...` settings of an identity.
 //!
-//! The SDK's parser wants exact letter case and quotes the whole string in its errors. No error here shows any of it.
+//! The storage SDK's parser is not used, because it needs exact letter case and quotes the whole string, key included,
+//! in its errors. No error here shows any part of a connection string.
 
 use std::collections::BTreeMap;
 
@@ -58,7 +59,7 @@ impl Connections<'_> {
     pub fn find(&self, name: &str, service: Service) -> Result<Option<Account>, String> {
         let names = [name.to_owned(), format!("AzureWebJobs{name}")];
         for name in &names {
-            if let Some(account) = self.of_string(name, name, service)? {
+            if let Some(account) = self.string_account(name, name, service)? {
                 return Ok(Some(account));
             }
             if let Some(url) = self.identity_url(name, service)? {
@@ -67,7 +68,7 @@ impl Connections<'_> {
         }
         let mut sections = names.iter().flat_map(|name| CONNECTION_STRING_PREFIXES.map(|prefix| (prefix, name)));
         sections
-            .find_map(|(prefix, name)| self.of_string(&format!("{prefix}{name}"), name, service).transpose())
+            .find_map(|(prefix, name)| self.string_account(&format!("{prefix}{name}"), name, service).transpose())
             .transpose()
     }
 
@@ -83,7 +84,7 @@ impl Connections<'_> {
     }
 
     /// The account in the connection string that `setting` holds for the connection `name`.
-    fn of_string(&self, setting: &str, name: &str, service: Service) -> Result<Option<Account>, String> {
+    fn string_account(&self, setting: &str, name: &str, service: Service) -> Result<Option<Account>, String> {
         let Some(text) = self.vars.get(setting)? else { return Ok(None) };
         if is_url(text) {
             let with_sas = match service {
@@ -98,7 +99,7 @@ impl Connections<'_> {
                 service.name()
             ));
         }
-        from_string(text, service, self.cloud)
+        parse_string(text, service, self.cloud)
             .map(Some)
             .map_err(|why| format!("the connection string in {setting} {why}"))
     }
@@ -129,7 +130,7 @@ impl Connections<'_> {
     }
 }
 
-/// The SDK appends to the path, so a trailing slash would double.
+/// Drops the query and any trailing slash. The SDK appends `/` and a name to the path, which would double that slash.
 pub fn service_url(mut url: Url) -> Url {
     let path = url.path().trim_end_matches('/').to_owned();
     url.set_path(&path);
@@ -160,7 +161,7 @@ fn account_url(protocol: &str, account: &str, service: Service, suffix: &str) ->
     url.map(service_url).map_err(|_| "has a DefaultEndpointsProtocol or EndpointSuffix that makes no URL".into())
 }
 
-pub(super) fn from_string(text: &str, service: Service, cloud: &Cloud) -> Result<Account, String> {
+fn parse_string(text: &str, service: Service, cloud: &Cloud) -> Result<Account, String> {
     let mut parts = BTreeMap::new();
     let text = unescape_ampersands(text);
     for part in text.split([';', '\n']).map(tidy).filter(|part| !part.is_empty()) {

@@ -23,7 +23,7 @@ pub fn read_for_editing(path: &Path) -> Result<String, String> {
     decoded.map(|decoded| decoded.text).ok_or_else(refusal)
 }
 
-/// Errors give a position and never a value, since the file holds keys.
+/// Errors give a position and never a value, because the file holds account keys.
 pub fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
     let parsed = parsed.map_err(|error| {

@@ -1,8 +1,9 @@
-//! Chooses the token source. We choose before `azure_identity` can, since its last resort is the VM metadata address.
+//! Chooses the token source. The choice is not left to `azure_identity`, because it falls back to the VM metadata
+//! address, which hides a missing identity behind a timeout.
 
 use azure_core::credentials::Secret;
 
-use super::fields::Fields;
+use super::reader::Reader;
 use super::{Site, values};
 use crate::azure::cloud::Cloud;
 use crate::azure::identity::{Entra, Legacy, Proof, Source};
@@ -31,9 +32,9 @@ pub fn choice(text: &str) -> Result<Choice, String> {
 
 const PAIRS: [[&str; 2]; 2] = [["IDENTITY_ENDPOINT", "IDENTITY_HEADER"], ["MSI_ENDPOINT", "MSI_SECRET"]];
 
-/// `None` if a setting is wrong; the error is then in `fields`.
-pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud, site: &Site) -> Option<Source> {
-    let vars = fields.vars;
+/// `None` if a setting is wrong; the error is then in `reader`.
+pub fn source(reader: &mut Reader, choice: Choice, cloud: &Cloud, site: &Site) -> Option<Source> {
+    let vars = reader.vars;
     let on_app_service = PAIRS.iter().any(|pair| pair.iter().all(|name| vars.has(name)));
     // Cloud Shell and Arc machines set an endpoint without its secret, so half a pair does not show a function app.
     let in_function_app = vars.in_environment("WEBSITE_SITE_NAME");
@@ -45,33 +46,33 @@ pub fn source(fields: &mut Fields, choice: Choice, cloud: &Cloud, site: &Site) -
         asked => asked,
     };
     match choice {
-        Choice::AppService if on_app_service => app_service(fields),
-        Choice::AppService if in_function_app => Some(Source::Absent(no_identity(fields, site))),
+        Choice::AppService if on_app_service => app_service(reader),
+        Choice::AppService if in_function_app => Some(Source::Absent(no_identity(reader, site))),
         Choice::AppService => Some(Source::Absent(
             "SCALER_IDENTITY asks for a function app's identity, but this is not running in one. To use your `az login`, \
              set SCALER_IDENTITY=cli"
                 .into(),
         )),
         Choice::Workload => {
-            entra(fields, cloud, "AZURE_FEDERATED_TOKEN_FILE", |path| Proof::FederatedTokenFile(path.into()))
+            entra(reader, cloud, "AZURE_FEDERATED_TOKEN_FILE", |path| Proof::FederatedTokenFile(path.into()))
         }
         Choice::Secret => {
-            entra(fields, cloud, "AZURE_CLIENT_SECRET", |secret| Proof::Secret(Secret::new(secret.to_owned())))
+            entra(reader, cloud, "AZURE_CLIENT_SECRET", |secret| Proof::Secret(Secret::new(secret.to_owned())))
         }
         Choice::Imds => {
-            let origin = fields.named("AZURE_POD_IDENTITY_AUTHORITY_HOST", values::http_url);
+            let origin = reader.variable("AZURE_POD_IDENTITY_AUTHORITY_HOST", values::http_url);
             let mut url = origin.or_else(|| values::http_url("http://169.254.169.254").ok())?;
             url.set_path("/metadata/identity/oauth2/token");
             Some(Source::Imds(url))
         }
-        Choice::Auto | Choice::Cli => Some(Source::Cli { tenant: fields.named("AZURE_TENANT_ID", values::id) }),
+        Choice::Auto | Choice::Cli => Some(Source::Cli { tenant: reader.variable("AZURE_TENANT_ID", values::id) }),
     }
 }
 
-fn app_service(fields: &mut Fields) -> Option<Source> {
+fn app_service(reader: &mut Reader) -> Option<Source> {
     let [current, legacy] = PAIRS.map(|[endpoint, secret]| {
-        let secret = fields.named(secret, |text| Ok(Secret::new(text.to_owned())))?;
-        Some(Legacy { endpoint: fields.named(endpoint, values::http_url)?, secret })
+        let secret = reader.variable(secret, |text| Ok(Secret::new(text.to_owned())))?;
+        Some(Legacy { endpoint: reader.variable(endpoint, values::http_url)?, secret })
     });
     match current {
         Some(Legacy { endpoint, .. }) => Some(Source::AppService { endpoint, legacy }),
@@ -79,17 +80,17 @@ fn app_service(fields: &mut Fields) -> Option<Source> {
     }
 }
 
-fn entra(fields: &mut Fields, cloud: &Cloud, proof_name: &str, proof: fn(&str) -> Proof) -> Option<Source> {
+fn entra(reader: &mut Reader, cloud: &Cloud, proof_name: &str, proof: fn(&str) -> Proof) -> Option<Source> {
     for name in [proof_name, "AZURE_TENANT_ID"] {
-        if !fields.vars.has(name) {
-            fields.errors.push(format!("{name} is not set, and this identity source needs it"));
+        if !reader.vars.has(name) {
+            reader.errors.push(format!("{name} is not set, and this identity source needs it"));
         }
     }
-    let authority = fields.named("AZURE_AUTHORITY_HOST", |host| {
+    let authority = reader.variable("AZURE_AUTHORITY_HOST", |host| {
         values::trusted_url(&if host.contains("://") { host.to_owned() } else { format!("https://{host}") })
     });
-    let tenant = fields.named("AZURE_TENANT_ID", values::id);
-    let proof = fields.named(proof_name, |text| Ok(proof(text)));
+    let tenant = reader.variable("AZURE_TENANT_ID", values::id);
+    let proof = reader.variable(proof_name, |text| Ok(proof(text)));
     Some(Source::Entra(Entra {
         authority: authority.or_else(|| cloud.authority.parse().ok())?,
         tenant: tenant?,
@@ -97,8 +98,8 @@ fn entra(fields: &mut Fields, cloud: &Cloud, proof_name: &str, proof: fn(&str) -
     }))
 }
 
-fn no_identity(fields: &Fields, site: &Site) -> String {
-    let vars = fields.vars;
+fn no_identity(reader: &Reader, site: &Site) -> String {
+    let vars = reader.vars;
     let mut halves = PAIRS.iter().flat_map(|[a, b]| [(a, b), (b, a)]);
     let half = halves.find(|(set, unset)| vars.has(set) && !vars.has(unset));
     let detail = half.map(|(set, unset)| format!(" ({set} is set, but {unset} is not)")).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::fields::Given;
+use super::reader::Given;
 use crate::scaling::{Floor, Pause, Policy};
 
 /// Every report repeats the warnings, so a large app gives only the first few.

@@ -1,16 +1,19 @@
-//! App settings to validated values, with every error at once. No error shows a secret.
+//! Turns app settings into validated values, and reports every error at once. No error shows a secret. The settings are
+//! listed in `app.rs`, `scaler.rs` and `policy.rs`; `keys.rs` says how to add one.
 
 mod app;
 mod connection;
-mod fields;
 pub mod file;
 mod floors;
 mod hints;
 mod identity;
 mod ineffective;
+mod keys;
+mod kinds;
 mod names;
 mod policy;
 mod queues;
+mod reader;
 mod scaler;
 mod schedule;
 #[cfg(test)]
@@ -32,10 +35,10 @@ pub use vars::{Vars, tidy};
 use crate::azure::storage::Account;
 use crate::scaling::{Estimates, Policy};
 use connection::Connections;
-use fields::Fields;
 use ineffective::Ineffective;
 use names::Names;
 use queues::Accounts;
+use reader::Reader;
 
 const MAX_SCALERS: usize = 2000;
 
@@ -43,7 +46,7 @@ pub struct Settings {
     pub basis: Basis,
     /// `None` if the app-wide settings are wrong.
     pub app: Option<AppWide>,
-    /// What stops every scaler.
+    /// Errors that stop every scaler.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
     /// Sorted by name.
@@ -62,17 +65,17 @@ impl Settings {
     pub fn read(vars: &Vars) -> Self {
         let mut names = Names::sort(vars);
         let mut warnings = std::mem::take(&mut names.warnings);
-        let mut fields = Fields::new(vars, &names.app, "SCALER_".into());
-        let (basis, app) = app::read(&mut fields, &mut warnings);
-        let mut errors = fields.errors;
+        let mut reader = Reader::new(vars, &names.app, "SCALER_".into());
+        let (basis, app) = app::read(&mut reader, &mut warnings);
+        let mut errors = reader.errors;
 
         let connections = Connections { vars, cloud: basis.cloud, identity: &basis.identity };
         let mut accounts = Accounts::new(&connections);
         if names.scalers.is_empty() {
             // Reading the defaults as a scaler names every key that it lacks, SCALER_TARGET among them.
-            let mut fields = Fields::new(vars, &names.defaults.given, "SCALER_".into());
-            scaler::read("default", &mut fields, &mut accounts, &basis.identity);
-            errors.extend(names.defaults.errors.iter().cloned().chain(fields.errors));
+            let mut reader = Reader::new(vars, &names.defaults.given, "SCALER_".into());
+            scaler::read("default", &mut reader, &mut accounts, &basis.identity);
+            errors.extend(names.defaults.errors.iter().cloned().chain(reader.errors));
         }
         if names.scalers.len() > MAX_SCALERS {
             errors.push(format!(
@@ -85,14 +88,13 @@ impl Settings {
         let (mut scalers, mut broken, mut ineffective) = (Vec::new(), Vec::new(), Ineffective::default());
         for (name, own) in &names.scalers {
             let group = names.merged(name, own);
-            let mut fields = Fields::new(vars, &group.given, prefix(name));
-            fields.errors = group.errors.clone();
-            match scaler::read(name, &mut fields, &mut accounts, &basis.identity) {
+            let mut reader = Reader { vars, given: &group.given, prefix: prefix(name), errors: group.errors };
+            match scaler::read(name, &mut reader, &mut accounts, &basis.identity) {
                 Some(scaler) => {
                     ineffective.examine(&group.given, &scaler.policy);
                     scalers.push(scaler);
                 }
-                None => broken.push(Broken { name: name.clone(), errors: fields.errors }),
+                None => broken.push(Broken { name: name.clone(), errors: reader.errors }),
             }
         }
         warnings.extend(ineffective.warnings());
@@ -118,16 +120,15 @@ pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estima
         }
     };
     let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));
-    let mut fields = Fields::new(vars, &group.given, prefix(&name));
-    fields.errors.clone_from(&group.errors);
-    policy::read(&mut fields).filter(|_| fields.errors.is_empty()).ok_or_else(|| fields.errors.join("; "))
+    let mut reader = Reader { vars, given: &group.given, prefix: prefix(&name), errors: group.errors };
+    policy::read(&mut reader).filter(|_| reader.errors.is_empty()).ok_or_else(|| reader.errors.join("; "))
 }
 
 fn prefix(scaler: &str) -> String {
     if scaler == "default" { "SCALER_".into() } else { format!("SCALER__{}__", scaler.to_uppercase()) }
 }
 
-/// Two scalers on one target would undo each other's work, and nothing says which is right.
+/// Two scalers on one target would undo each other's changes. There is no way to tell which is wanted, so both stop.
 fn refuse_shared_targets(scalers: &mut Vec<Scaler>, broken: &mut Vec<Broken>) {
     let mut owners: HashMap<String, Vec<String>> = HashMap::new();
     for scaler in scalers.iter() {

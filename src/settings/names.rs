@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::fields::{Given, keys_of};
 use super::hints::{self, Hint};
+use super::reader::Given;
 use super::{Vars, app, policy, scaler};
 use crate::display::format::one_line;
 
-pub static APP_KEYS: LazyLock<Vec<String>> = LazyLock::new(keys_of::<app::Raw>);
+pub static APP_KEYS: LazyLock<Vec<String>> = LazyLock::new(|| app::KEYS.iter().map(|key| key.name.clone()).collect());
 pub static SCALER_KEYS: LazyLock<Vec<String>> =
-    LazyLock::new(|| [keys_of::<scaler::Raw>(), keys_of::<policy::Raw>()].concat());
+    LazyLock::new(|| scaler::KEYS.iter().chain(policy::KEYS.iter()).map(|key| key.name.clone()).collect());
 
 const NEVER_INHERITED: [&str; 2] = ["TARGET", "WORKLOAD"];
 /// Linux plans have silently cut names at 53 characters.
-const LONG_NAME: usize = 50;
+const RISKY_NAME_LENGTH: usize = 50;
 
 /// Looking for a misspelt scaler's name compares it with every other, so only this many are looked for.
 const MAX_NAME_SEARCHES: usize = 20;
@@ -48,7 +48,8 @@ impl<'a> Names<'a> {
         names
     }
 
-    /// A scaler's own settings over the defaults. A misspelt default was meant for every scaler, so it stops them all.
+    /// A scaler's own settings, with the defaults for the rest. The defaults' errors are included, because a misspelt
+    /// default was meant for every scaler.
     pub fn merged(&self, name: &str, own: &Group<'a>) -> Group<'a> {
         let inherited =
             self.defaults.given.iter().filter(|(key, _)| name == "default" || !NEVER_INHERITED.contains(key));
@@ -60,7 +61,7 @@ impl<'a> Names<'a> {
     fn add(&mut self, name: &'a str, value: &'a str) -> bool {
         let (given, key) = match (scaler_and_key(name), name.strip_prefix("SCALER_")) {
             (Some((scaler, key)), _) if is_scaler_name(scaler) && has(&SCALER_KEYS, key) => {
-                if name.len() >= LONG_NAME && self.warnings.len() < 3 {
+                if name.len() >= RISKY_NAME_LENGTH && self.warnings.len() < 3 {
                     self.warnings.push(format!(
                         "{name} is near the 53 characters at which Linux plans cut a name; shorten the scaler's name"
                     ));

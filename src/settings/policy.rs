@@ -2,129 +2,78 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::keys::keys;
+use super::kinds::*;
+use super::reader::Reader;
+use super::values::MAX_COUNT;
+use crate::scaling::{Backlog, Estimates, Fallback, Pause, Policy, WaitGoal};
 
-use super::fields::Fields;
-use super::floors;
-use super::values::{self, whole};
-use crate::scaling::{Backlog, Estimates, Fallback, Pause, Policy, Step, WaitGoal};
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Raw {
-    min_replicas: Option<String>,
-    max_replicas: Option<String>,
-    queue_length: Option<String>,
-    activation_queue_length: Option<String>,
-    tolerance: Option<String>,
-    scale_in_delay: Option<String>,
-    scale_out_delay: Option<String>,
-    max_step_in: Option<String>,
-    max_step_out: Option<String>,
-    queue_length_strategy: Option<String>,
-    concurrency: Option<String>,
-    busy_timeout: Option<String>,
-    fallback_replicas: Option<String>,
-    fallback_after: Option<String>,
-    floors: Option<String>,
-    paused: Option<String>,
-    paused_replicas: Option<String>,
-    wait_goal: Option<String>,
-    message_duration: Option<String>,
-    startup_time: Option<String>,
+keys! {
+    min_replicas: Replicas = "0";
+    max_replicas: Option<Maximum>, required "the most replicas that you will pay for";
+    queue_length: MessagesPerReplica = "5";
+    activation_queue_length: Messages = "0";
+    tolerance: Thousandths = "0.1";
+    scale_in_delay: Option<Delay>;
+    scale_out_delay: Delay = "0";
+    max_step_in: Option<StepIn>;
+    max_step_out: Option<StepOut>;
+    queue_length_strategy: VisibleOnly = "all";
+    concurrency: Option<Count>;
+    busy_timeout: PositiveDuration = "1h";
+    fallback_replicas: Option<Replicas>;
+    fallback_after: Delay = "1m";
+    floors: Option<Floors>;
+    paused: Paused = "false";
+    paused_replicas: Option<Replicas>;
+    wait_goal: Option<Goal>;
+    message_duration: Option<PositiveDuration>;
+    startup_time: Option<Delay>;
 }
 
-pub fn read(fields: &mut Fields) -> Option<(Policy, Estimates)> {
-    let raw: Raw = fields.raw();
-    let min = fields.optional("MIN_REPLICAS", &raw.min_replicas, values::replicas).unwrap_or(0);
-    let max = fields.required("MAX_REPLICAS", &raw.max_replicas, "the most replicas that you will pay for", |text| {
-        if values::replicas(text) == Ok(0) { Ok(0) } else { whole(text, 1, values::MAX_COUNT) }
-    });
-    if max == Some(0) {
-        let name = fields.name("MAX_REPLICAS");
-        let pause = name.replace("MAX_REPLICAS", "PAUSED_REPLICAS");
-        fields.errors.push(format!(
-            "{name} must be from 1 to {}. To stop the workers, keep the usual maximum and set {pause}=0",
-            values::MAX_COUNT
-        ));
-    } else if let Some(max) = max.filter(|max| min > *max) {
-        let (low, high) = (fields.name("MIN_REPLICAS"), fields.name("MAX_REPLICAS"));
-        fields.errors.push(format!("{low} ({min}) is above {high} ({max}); lower the one or raise the other"));
-    }
-    let backlog = Backlog {
-        queue_length: fields.optional("QUEUE_LENGTH", &raw.queue_length, |text| whole(text, 1, u32::MAX)).unwrap_or(5),
-        tolerance: fields.optional("TOLERANCE", &raw.tolerance, values::tolerance).unwrap_or(100),
-    };
-    let activation =
-        fields.optional("ACTIVATION_QUEUE_LENGTH", &raw.activation_queue_length, |text| whole(text, 0, u32::MAX));
-    let scale_in_delay = fields.optional("SCALE_IN_DELAY", &raw.scale_in_delay, values::duration);
-    let fallback_after =
-        fields.optional("FALLBACK_AFTER", &raw.fallback_after, values::duration).unwrap_or(Duration::from_secs(60));
-    let fallback = fields.optional("FALLBACK_REPLICAS", &raw.fallback_replicas, values::replicas);
-    let estimates = Estimates {
-        work: fields.optional("MESSAGE_DURATION", &raw.message_duration, values::positive_duration),
-        startup: fields.optional("STARTUP_TIME", &raw.startup_time, values::duration),
-    };
-    let wait = fields.optional("WAIT_GOAL", &raw.wait_goal, wait_goal).map(|goal| WaitGoal { goal, estimates });
+/// This default is not in the list above, because a wait goal times its own scale-in unless a delay is given.
+const DEFAULT_SCALE_IN_DELAY: Duration = Duration::from_secs(300);
+
+pub fn read(reader: &mut Reader) -> Option<(Policy, Estimates)> {
+    let values: Values = reader.values(&KEYS);
+    reader.errors.extend([wrong_bounds(&values, reader), wrong_pause(&values, reader)].into_iter().flatten());
+    let (work, startup) = (values.message_duration.map(|work| work.0), values.startup_time.map(|startup| startup.0));
+    let estimates = Estimates { work, startup };
+    let wait = values.wait_goal.map(|goal| WaitGoal { goal: goal.0, estimates });
     let policy = Policy {
-        scale_out_delay: fields
-            .optional("SCALE_OUT_DELAY", &raw.scale_out_delay, values::duration)
-            .unwrap_or(Duration::ZERO),
-        step_in: fields.optional("MAX_STEP_IN", &raw.max_step_in, |text| step(text, 100)),
-        step_out: fields.optional("MAX_STEP_OUT", &raw.max_step_out, |text| step(text, 100_000)),
-        visible_only: fields.optional("QUEUE_LENGTH_STRATEGY", &raw.queue_length_strategy, visible_only) == Some(true),
-        concurrency: fields
-            .optional("CONCURRENCY", &raw.concurrency, |text| whole(text, 1, 1_000_000))
-            .or(wait.as_ref().map(|_| 1)),
-        busy_timeout: fields
-            .optional("BUSY_TIMEOUT", &raw.busy_timeout, values::positive_duration)
-            .unwrap_or(Duration::from_secs(3600)),
-        fallback: fallback.map(|replicas| Fallback { replicas, after: fallback_after }),
-        floors: fields.optional("FLOORS", &raw.floors, floors::parse).unwrap_or_default(),
-        pause: pause(fields, &raw),
-        backlog,
-        activation: activation.unwrap_or(0).into(),
-        min,
-        scale_in_delay: scale_in_delay.or(wait.is_none().then_some(Duration::from_secs(300))),
+        backlog: Backlog { queue_length: values.queue_length.0, tolerance: values.tolerance.0 },
+        activation: values.activation_queue_length.0.into(),
+        min: values.min_replicas.0,
+        max: values.max_replicas?.0,
+        scale_in_delay: values.scale_in_delay.map(|delay| delay.0).or(wait.is_none().then_some(DEFAULT_SCALE_IN_DELAY)),
+        scale_out_delay: values.scale_out_delay.0,
+        step_in: values.max_step_in.map(|step| step.0),
+        step_out: values.max_step_out.map(|step| step.0),
+        visible_only: values.queue_length_strategy.0,
+        concurrency: values.concurrency.map(|count| count.0).or(wait.as_ref().map(|_| 1)),
+        busy_timeout: values.busy_timeout.0,
+        fallback: values.fallback_replicas.map(|count| Fallback { replicas: count.0, after: values.fallback_after.0 }),
+        floors: values.floors.map_or_else(Vec::new, |floors| floors.0),
+        pause: values.paused_replicas.map_or(values.paused.0, |count| Pause::At(count.0)),
         wait,
-        max: max?,
     };
     Some((policy, estimates))
 }
 
-fn step(text: &str, most_percent: u32) -> Result<Step, String> {
-    let step = match text.strip_suffix('%') {
-        Some(percent) => whole(percent.trim(), 1, most_percent).map(Step::Percent),
-        None => whole(text, 1, values::MAX_COUNT).map(Step::Replicas),
-    };
-    step.map_err(|why| format!("{why}; write replicas a minute as 4 or 50%, or use PAUSED to stop one direction"))
-}
-
-fn visible_only(text: &str) -> Result<bool, String> {
-    match values::word(text).as_str() {
-        "all" => Ok(false),
-        "visibleonly" => Ok(true),
-        _ => Err("is not all or visibleonly".into()),
+fn wrong_bounds(values: &Values, reader: &Reader) -> Option<String> {
+    let (min, max) = (values.min_replicas.0, values.max_replicas.as_ref()?.0);
+    let (low, high) = (reader.name("MIN_REPLICAS"), reader.name("MAX_REPLICAS"));
+    if max == 0 {
+        let pause = high.replace("MAX_REPLICAS", "PAUSED_REPLICAS");
+        let advice = format!("To stop the workers, keep the usual maximum and set {pause}=0");
+        return Some(format!("{high} must be from 1 to {MAX_COUNT}. {advice}"));
     }
+    (min > max).then(|| format!("{low} ({min}) is above {high} ({max}); lower the one or raise the other"))
 }
 
-fn pause(fields: &mut Fields, raw: &Raw) -> Pause {
-    let paused =
-        fields.optional("PAUSED", &raw.paused, |text| match (values::word(text).as_str(), values::boolean(text)) {
-            ("in" | "scalein", _) => Ok(Pause::In),
-            ("out" | "scaleout", _) => Ok(Pause::Out),
-            (_, Ok(paused)) => Ok(if paused { Pause::Both } else { Pause::No }),
-            _ => Err("is not true, false, in or out".into()),
-        });
-    let at = fields.optional("PAUSED_REPLICAS", &raw.paused_replicas, values::replicas);
-    if at.is_some() && matches!(paused, Some(Pause::In | Pause::Out)) {
-        let (one, other) = (fields.name("PAUSED"), fields.name("PAUSED_REPLICAS"));
-        fields.errors.push(format!("{one} stops one direction, but {other} sets a count; keep one"));
-    }
-    at.map(Pause::At).or(paused).unwrap_or(Pause::No)
-}
-
-fn wait_goal(text: &str) -> Result<Duration, String> {
-    Some(values::duration(text)?)
-        .filter(|goal| goal.as_secs() > 0)
-        .ok_or_else(|| "is under a second, which queue ages cannot show".into())
+fn wrong_pause(values: &Values, reader: &Reader) -> Option<String> {
+    (values.paused_replicas.is_some() && matches!(values.paused.0, Pause::In | Pause::Out)).then(|| {
+        let (one, other) = (reader.name("PAUSED"), reader.name("PAUSED_REPLICAS"));
+        format!("{one} stops one direction, but {other} sets a count; keep one")
+    })
 }

@@ -29,7 +29,7 @@ pub struct Entry {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
-    // A SAS may hold `spr=https,http`, and that comma separates nothing.
+    // A SAS may hold `spr=https,http`. That comma is escaped first, so that it is not taken to separate two queues.
     let text = connection::unescape_ampersands(text).replace("spr=https,http", "spr=https%2Chttp");
     let entries: Vec<&str> = text.split([',', ';', '\n']).map(tidy).filter(|entry| !entry.is_empty()).collect();
     if !(1..=MAX_ENTRIES).contains(&entries.len()) {
@@ -56,7 +56,8 @@ fn entry(text: &str) -> Result<Entry, String> {
     Ok(Entry { service: Some((connection::endpoint(url, Service::Queue)?, sas)), name: queue_name(name)? })
 }
 
-/// Queue names are lower case. Functions lowers the ones it is given, so we do too.
+/// Azure allows only lower case in a queue's name. Functions converts the names that it is given, so the same is done
+/// here.
 fn queue_name(text: &str) -> Result<String, String> {
     let name = text.to_lowercase();
     // A prefix is valid if some name could start with it.
@@ -84,14 +85,14 @@ impl<'a> Accounts<'a> {
 
     pub fn resolve(&mut self, entry: Entry, connection: Option<&str>) -> Result<QueueRef, String> {
         let account = match entry.service {
-            None => self.of_connection(connection.unwrap_or(connection::DEFAULT))?,
+            None => self.for_connection(connection.unwrap_or(connection::DEFAULT))?,
             Some((url, Some(credential))) => self.index(Account { url, credential }),
-            Some((url, None)) => self.of_url(url, connection)?,
+            Some((url, None)) => self.for_url(url, connection)?,
         };
         Ok(QueueRef { account, is_prefix: entry.name.ends_with('*'), name: entry.name.trim_end_matches('*').into() })
     }
 
-    fn of_connection(&mut self, name: &str) -> Result<usize, String> {
+    fn for_connection(&mut self, name: &str) -> Result<usize, String> {
         if let Some(known) = self.by_connection.get(name) {
             return known.clone();
         }
@@ -100,11 +101,13 @@ impl<'a> Accounts<'a> {
         found
     }
 
-    /// A connection's key or SAS goes only to its own account. Any other URL is read with an identity.
-    fn of_url(&mut self, url: Url, connection: Option<&str>) -> Result<usize, String> {
+    /// Finds the account for a queue URL that has no SAS. A connection's key or SAS is used only if the URL is in that
+    /// connection's account, so that it is never sent elsewhere. Any other URL is read with an identity.
+    fn for_url(&mut self, url: Url, connection: Option<&str>) -> Result<usize, String> {
         let name = connection.unwrap_or(connection::DEFAULT);
         let found = self.connections.find(name, Service::Queue);
-        // The host's own connection may rightly have no queue service; one that the user named must be sound.
+        // `AzureWebJobsStorage` may be valid with no queue service, so its errors are ignored. Errors in a connection
+        // that the user named are reported.
         let account = if connection.is_some() { found? } else { found.ok().flatten() };
         let selector = match account {
             Some(account) if account.url == url => return Ok(self.index(account)),

@@ -2,87 +2,78 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use super::fields::Fields;
-use super::queues::{self, Accounts, QueueRef};
-use super::{connection, policy, values};
+use super::keys::keys;
+use super::kinds::*;
+use super::policy;
+use super::queues::{Accounts, QueueRef};
+use super::reader::Reader;
 use crate::azure::identity::Selector;
-use crate::azure::targets::{ResourceId, Target, Workload};
+use crate::azure::targets::{ResourceId, Target};
 use crate::scaling::Policy;
 use crate::state::fingerprint;
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Raw {
-    queue: Option<String>,
-    connection: Option<String>,
-    target: Option<String>,
-    workload: Option<String>,
-    allow_restarts: Option<String>,
-    target_client_id: Option<String>,
-    target_api_version: Option<String>,
-    dry_run: Option<String>,
+keys! {
+    queue: Option<QueueList>, required "a queue's name or URL";
+    connection: Option<ConnectionName>;
+    target: Option<TargetOrNone>, required "the resource ID to scale, or none to only advise";
+    workload: Option<WorkloadName>;
+    allow_restarts: Flag = "false";
+    target_client_id: Option<ClientId>;
+    target_api_version: Option<ApiVersion>;
+    dry_run: Flag = "false";
 }
 
 pub struct Scaler {
     pub name: String,
     pub queues: Vec<QueueRef>,
-    /// `None` only advises, against a remembered count.
+    /// `None` for `TARGET=none`: the scaler then reports what it would do, and takes its last advice as the count.
     pub target: Option<Target>,
     pub policy: Policy,
     pub dry_run: bool,
-    /// Names its memory. That follows the target, so renaming a scaler loses nothing.
+    /// The key of this scaler's entry in the state. It is made from the target, so that renaming a scaler loses
+    /// nothing.
     pub key: String,
-    /// Changes when past observations stop speaking for the present settings.
+    /// A hash of the queues and thresholds. When it changes, the demand seen under the old settings no longer counts
+    /// towards a scale-in.
     pub fingerprint: u32,
 }
 
-pub fn read(name: &str, fields: &mut Fields, accounts: &mut Accounts, identity: &Selector) -> Option<Scaler> {
-    let raw: Raw = fields.raw();
-    let entries = fields.required("QUEUE", &raw.queue, "a queue's name or URL", queues::parse);
-    let connection = fields.optional("CONNECTION", &raw.connection, connection::name);
-    let resolve = |entry| accounts.resolve(entry, connection.as_deref());
-    let queues: Option<Vec<QueueRef>> =
-        entries.and_then(|entries| fields.check(entries.into_iter().map(resolve).collect()));
-    let target = target(fields, &raw, identity);
-    let policy = policy::read(fields);
-    let dry_run = fields.optional("DRY_RUN", &raw.dry_run, values::boolean) == Some(true);
-    let (queues, target, policy) = (queues?, target?, policy?.0);
+pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: &Selector) -> Option<Scaler> {
+    let values: Values = reader.values(&KEYS);
+    let resolve = |entry| accounts.resolve(entry, values.connection.as_ref().map(|name| name.0.as_str()));
+    let queues = values.queue.and_then(|entries| reader.check(entries.0.into_iter().map(resolve).collect()));
+    if let Some(TargetOrNone(Some(id))) = &values.target {
+        check_kind(id, values.allow_restarts.0, reader);
+    }
+    let policy = policy::read(reader);
+    let (queues, policy, dry_run): (Vec<QueueRef>, _, _) = (queues?, policy?.0, values.dry_run.0);
+    let target = values.target?.0.map(|id| Target {
+        id,
+        workload: values.workload.map(|workload| workload.0),
+        api_version: values.target_api_version.map(|version| version.0),
+        identity: values.target_client_id.map_or_else(|| identity.clone(), |id| Selector::ClientId(id.0)),
+    });
 
     let key = target.as_ref().map_or_else(|| format!("none/{name}"), |target| target.to_string().to_lowercase());
     let addresses: BTreeSet<_> =
         queues.iter().map(|queue| (accounts.all[queue.account].address(&queue.name), queue.is_prefix)).collect();
     let measure = format!("{addresses:?} {}", policy.measure());
     let scaler = Scaler { name: name.into(), queues, target, policy, dry_run, key, fingerprint: fingerprint(&measure) };
-    fields.errors.is_empty().then_some(scaler)
+    reader.errors.is_empty().then_some(scaler)
 }
 
-fn target(fields: &mut Fields, raw: &Raw, identity: &Selector) -> Option<Option<Target>> {
-    let id = fields.required("TARGET", &raw.target, "the resource ID to scale, or none to only advise", |text| {
-        (!text.eq_ignore_ascii_case("none")).then(|| ResourceId::parse(text)).transpose()
-    });
-    let client_id = fields.optional("TARGET_CLIENT_ID", &raw.target_client_id, values::id);
-    let api_version = fields.optional("TARGET_API_VERSION", &raw.target_api_version, values::api_version);
-    let identity = client_id.map_or_else(|| identity.clone(), Selector::ClientId);
-    let workload = fields.optional("WORKLOAD", &raw.workload, Workload::parse);
-    let allow_restarts = fields.optional("ALLOW_RESTARTS", &raw.allow_restarts, values::boolean) == Some(true);
-
-    let id = id?;
-    let profile = id.as_ref().map(|id| id.kind.profile());
-    match (profile.is_some_and(|profile| profile.holds_workloads), raw.workload.is_some()) {
-        (true, false) => {
-            fields.errors.push(format!("{} is not set; a cluster needs namespace/kind/name", fields.name("WORKLOAD")))
-        }
-        (false, true) if profile.is_some() => fields
-            .errors
-            .push(format!("{} is set, but the target is not an AKS cluster; remove it", fields.name("WORKLOAD"))),
-        _ => {}
+/// Checks the settings that only some kinds of target need or allow.
+fn check_kind(id: &ResourceId, allow_restarts: bool, reader: &mut Reader) {
+    let (profile, workload) = (id.kind.profile(), reader.name("WORKLOAD"));
+    let problem = match (profile.holds_workloads, reader.given.contains_key("WORKLOAD")) {
+        (true, false) => Some("is not set; a cluster needs namespace/kind/name"),
+        (false, true) => Some("is set, but the target is not an AKS cluster; remove it"),
+        _ => None,
+    };
+    reader.errors.extend(problem.map(|problem| format!("{workload} {problem}")));
+    if profile.restarts_replicas && !allow_restarts {
+        let (label, name) = (profile.label, reader.name("ALLOW_RESTARTS"));
+        let harm = format!("each change to a {label} replaces every replica, busy or not");
+        reader.errors.push(format!("{harm}; set {name}=true to accept that"));
     }
-    if let Some(profile) = profile.filter(|profile| profile.restarts_replicas && !allow_restarts) {
-        let (label, name) = (profile.label, fields.name("ALLOW_RESTARTS"));
-        fields.errors.push(format!(
-            "each change to a {label} replaces every replica, busy or not; set {name}=true to accept that"
-        ));
-    }
-    Some(id.map(|id| Target { id, workload, api_version, identity }))
 }

@@ -7,11 +7,11 @@ use super::values;
 /// The values of `WEBSITE_SKU` for the plans whose timer takes only a cron expression.
 const CRON_ONLY_PLANS: [&str; 3] = ["flexconsumption", "dynamic", "elasticpremium"];
 /// The highest number in each field: second, minute, hour, day, month and weekday.
-const HIGHEST: [u32; 6] = [59, 59, 23, 31, 12, 7];
+const FIELD_MAXIMA: [u32; 6] = [59, 59, 23, 31, 12, 7];
 
 pub enum Schedule {
     Interval(Duration),
-    Cron { floods: bool },
+    Cron { every_second: bool },
 }
 
 pub fn parse(text: &str) -> Result<Schedule, String> {
@@ -24,8 +24,8 @@ pub fn parse(text: &str) -> Result<Schedule, String> {
     let schedule = match fields.as_slice() {
         [interval] if interval.matches(':').count() == 2 => time_span(interval).map(Schedule::Interval),
         [first, second, ..] if matches!(fields.len(), 5 | 6) => {
-            let floods = fields.len() == 6 && *first == "*" && *second != "*";
-            fields.iter().rev().zip(HIGHEST.iter().rev()).all(is_valid).then_some(Schedule::Cron { floods })
+            let every_second = fields.len() == 6 && *first == "*" && *second != "*";
+            fields.iter().rev().zip(FIELD_MAXIMA.iter().rev()).all(is_valid).then_some(Schedule::Cron { every_second })
         }
         _ => None,
     };
@@ -41,7 +41,7 @@ fn time_span(text: &str) -> Option<Duration> {
 /// `plan` is `WEBSITE_SKU`, which only Azure sets.
 pub fn warning(schedule: Option<&Schedule>, plan: Option<&str>) -> Option<String> {
     let problem = match schedule {
-        Some(Schedule::Cron { floods: true }) => {
+        Some(Schedule::Cron { every_second: true }) => {
             "fires every second of the minutes it names; its first field is the seconds, so start it with 0".into()
         }
         Some(Schedule::Interval(every)) if CRON_ONLY_PLANS.contains(&values::word(plan?).as_str()) => {

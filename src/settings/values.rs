@@ -5,20 +5,22 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use url::Url;
 
+use crate::azure::cloud::{CLOUDS, Cloud};
 use crate::azure::http::may_carry_token;
+use crate::scaling::{Pause, Step};
 
 pub const MAX_COUNT: u32 = 1_000_000;
-const LONGEST: Duration = Duration::from_secs(30 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(30 * 86_400);
 
-/// `5`, `5.0`. Refuses `1.000` and `1,000`, which are one or a thousand depending on who wrote them.
-pub fn whole(text: &str, least: u32, most: u32) -> Result<u32, String> {
+/// Reads `5` or `5.0`. It refuses `1.000` and `1,000`, which mean one in some countries and a thousand in others.
+pub fn whole(text: &str, min: u32, max: u32) -> Result<u32, String> {
     let (digits, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
     if fraction.len() == 3 && fraction.bytes().all(|b| b.is_ascii_digit()) {
         return Err("is ambiguous; write a whole number with no separator".into());
     }
     let number =
-        digits.parse().ok().filter(|number| (least..=most).contains(number) && fraction.bytes().all(|b| b == b'0'));
-    number.ok_or_else(|| format!("is not a whole number from {least} to {most}"))
+        digits.parse().ok().filter(|number| (min..=max).contains(number) && fraction.bytes().all(|b| b == b'0'));
+    number.ok_or_else(|| format!("is not a whole number from {min} to {max}"))
 }
 
 pub fn replicas(text: &str) -> Result<u32, String> {
@@ -47,7 +49,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
     };
     let parsed = decimal(text).map_or_else(spelled, |seconds| Duration::try_from_secs_f64(seconds).ok());
-    let parsed = parsed.filter(|duration| *duration <= LONGEST);
+    let parsed = parsed.filter(|duration| *duration <= MAX_DURATION);
     parsed.ok_or_else(|| "is not a duration of at most 30 days; write 90s, 5m, 1h30m, 00:05:00 or PT5M".into())
 }
 
@@ -55,16 +57,55 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "must be longer than zero".into())
 }
 
-/// `0.1` or `10%`, in thousandths.
+/// Reads `0.1` or `10%`, and gives thousandths.
 pub fn tolerance(text: &str) -> Result<u32, String> {
     let share = text.strip_suffix('%').map_or_else(|| decimal(text), |percent| Some(decimal(percent)? / 100.0));
     let thousandths = share.map(|share| (share * 1000.0).round()).filter(|thousandths| *thousandths < 1000.0);
     thousandths.map(|thousandths| thousandths as u32).ok_or_else(|| "is not a share below 1; write 0.1 or 10%".into())
 }
 
-/// Lower case, letters and digits only, so that `visible_only` and `VisibleOnly` are one word.
+/// Lowers the case and drops spaces, `-` and `_`, so that `visible_only` and `VisibleOnly` are the same word.
 pub fn word(text: &str) -> String {
     text.chars().filter(|c| !matches!(c, ' ' | '-' | '_')).flat_map(char::to_lowercase).collect()
+}
+
+/// Chooses between two keywords. The second gives true.
+pub fn either(text: &str, first: &str, second: &str) -> Result<bool, String> {
+    let word = word(text);
+    if word == first || word == second { Ok(word == second) } else { Err(format!("is not {first} or {second}")) }
+}
+
+pub fn pause(text: &str) -> Result<Pause, String> {
+    match (word(text).as_str(), boolean(text)) {
+        ("in" | "scalein", _) => Ok(Pause::In),
+        ("out" | "scaleout", _) => Ok(Pause::Out),
+        (_, Ok(paused)) => Ok(if paused { Pause::Both } else { Pause::No }),
+        _ => Err("is not true, false, in or out".into()),
+    }
+}
+
+pub fn step(text: &str, max_percent: u32) -> Result<Step, String> {
+    let step = match text.strip_suffix('%') {
+        Some(percent) => whole(percent.trim(), 1, max_percent).map(Step::Percent),
+        None => whole(text, 1, MAX_COUNT).map(Step::Replicas),
+    };
+    step.map_err(|why| format!("{why}; write replicas a minute as 4 or 50%, or use PAUSED to stop one direction"))
+}
+
+pub fn wait_goal(text: &str) -> Result<Duration, String> {
+    let goal = duration(text)?;
+    if goal.as_secs() > 0 { Ok(goal) } else { Err("is under a second, which queue ages cannot show".into()) }
+}
+
+pub fn cloud(text: &str) -> Result<&'static Cloud, String> {
+    let found = CLOUDS.iter().find(|cloud| cloud.names.contains(&word(text).as_str()));
+    found.ok_or_else(|| "is not public, usgov or china".into())
+}
+
+pub fn state_name(text: &str) -> Result<String, String> {
+    let plain = text.len() <= 200 && text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    let refusal = "cannot name a blob; use up to 200 letters, digits, `-`, `_` and `.`";
+    if plain { Ok(text.to_lowercase()) } else { Err(refusal.into()) }
 }
 
 pub fn http_url(text: &str) -> Result<Url, String> {
@@ -80,7 +121,7 @@ pub fn trusted_url(text: &str) -> Result<Url, String> {
     if url.query().is_some() { Err("must not have a query".into()) } else { Ok(url) }
 }
 
-/// Client and tenant IDs. Not only GUIDs: a tenant may be a domain name.
+/// Reads a client or tenant ID. It need not be a GUID, because a tenant may be given by its domain name.
 pub fn id(text: &str) -> Result<String, String> {
     let plain = text.len() <= 128 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     if plain {

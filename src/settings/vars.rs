@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::display::format::one_line;
 
-/// Where a managed identity's token comes from is the platform's word alone. `azure_identity` reads only the
+/// Only the platform may say where a managed identity's token comes from. `azure_identity` reads only the
 /// process environment, and a file exported from Azure must not make a laptop think that it is the app.
 const NEVER_FROM_A_FILE: [&str; 5] =
     ["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET", "AZURE_POD_IDENTITY_AUTHORITY_HOST"];
@@ -26,7 +26,8 @@ pub(super) const CONNECTION_STRING_PREFIXES: [&str; 12] = [
     "SERVICEBUSCONNSTR_",
 ];
 
-/// Names are kept in upper case, with `:` read as `__`. Deliberately not `Debug`: the values hold keys.
+/// Names are kept in upper case, with `:` read as `__`. This type is not `Debug`, so that the keys in its values cannot
+/// be logged by accident.
 #[derive(Clone, Default)]
 pub struct Vars {
     values: BTreeMap<String, Var>,
@@ -53,14 +54,14 @@ impl Vars {
             let value = tidy(&value);
             if !value.is_empty() {
                 let new = || Var { value: value.into(), ambiguous: false, from_file: false };
-                let var = values.entry(normal(&name)).or_insert_with(new);
+                let var = values.entry(canonical(&name)).or_insert_with(new);
                 var.ambiguous |= var.value != value;
             }
         }
         Self { values }
     }
 
-    /// Adds a file's settings below the environment's.
+    /// Adds a file's settings. Where the environment has the same name, the environment's value stays.
     pub fn over(mut self, file: impl IntoIterator<Item = (String, String)>) -> Self {
         for (name, var) in Self::new(file).values {
             if !NEVER_FROM_A_FILE.contains(&name.as_str()) {
@@ -71,7 +72,7 @@ impl Vars {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.values.contains_key(&normal(name))
+        self.values.contains_key(&canonical(name))
     }
 
     /// Whether any setting defines this connection, in any of its forms.
@@ -79,7 +80,7 @@ impl Vars {
         let mut strings = CONNECTION_STRING_PREFIXES.iter().map(|prefix| format!("{prefix}{name}"));
         self.has(name)
             || strings.any(|name| self.has(&name))
-            || self.starting_with(&normal(&format!("{name}__"))).next().is_some()
+            || self.starting_with(&canonical(&format!("{name}__"))).next().is_some()
     }
 
     pub(super) fn in_environment(&self, name: &str) -> bool {
@@ -88,7 +89,7 @@ impl Vars {
 
     /// The error names the setting and never shows its value.
     pub(super) fn get(&self, name: &str) -> Result<Option<&str>, String> {
-        let Some(var) = self.values.get(&normal(name)) else { return Ok(None) };
+        let Some(var) = self.values.get(&canonical(name)) else { return Ok(None) };
         let lower = var.value.to_lowercase();
         if var.ambiguous {
             Err(format!("{name} is set twice with different values; names match in any letter case, so keep one"))
@@ -116,7 +117,7 @@ impl Vars {
     }
 }
 
-fn normal(name: &str) -> String {
+fn canonical(name: &str) -> String {
     tidy(name).to_ascii_uppercase().replace(':', "__")
 }
 
@@ -150,8 +151,9 @@ fn is_placeholder(value: &str) -> bool {
         || variable
 }
 
-/// A value for an error message. People paste connection strings and keys into the wrong setting.
-pub(super) fn shown(value: &str) -> String {
+/// Quotes a value for an error message, unless it looks like a secret: people paste connection strings and keys into
+/// the wrong setting.
+pub(super) fn safe_to_show(value: &str) -> String {
     let key_like = value.split(['/', ',', ' ', '-', '.']).any(|word| word.len() > 32);
     if value.contains(['?', '&', '@']) || value.replace(" = ", "").contains('=') || key_like {
         "the value (not shown, since it may hold a secret)".into()

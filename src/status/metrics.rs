@@ -64,7 +64,8 @@ pub fn render(status: &Status) -> String {
     text
 }
 
-/// A scaler whose name was refused is still reported under it.
+/// Escapes a label's value. It may hold any character, because a scaler with an invalid name is reported under that
+/// name.
 fn label(text: &str) -> String {
     one_line(text, 100).replace('\\', "\\\\").replace('"', "\\\"")
 }

@@ -16,14 +16,15 @@ use crate::state::report::Report;
 use crate::tick::{App, Outcome};
 use crate::time::Time;
 
-/// After an unclean stop, the host's timer lock can take this long to move to another instance.
-const LEAST_STALE_AGE: Duration = Duration::from_secs(120);
+/// No younger report is called stale, because after an unclean stop the host's timer lock can take this long to move to
+/// another instance.
+const MIN_STALE_AGE: Duration = Duration::from_secs(120);
 
 #[derive(Default, Serialize)]
 pub struct Status {
     #[serde(flatten)]
     pub report: Report,
-    /// By the store's clock. `None` before the first tick.
+    /// The report's age by the state store's clock. `None` before the first tick.
     pub age_seconds: Option<u64>,
     pub stale: bool,
     /// By scaler name.
@@ -45,7 +46,8 @@ impl Status {
         match stored {
             Ok((state, date)) => {
                 let mut status = Self::of_state(state.unwrap_or_default(), date.unwrap_or_else(Time::now));
-                // Settings that stop every tick never reach the store.
+                // A tick that bad settings stop stores no report, so that error is taken from this process's own
+                // settings.
                 status.report.error = refusal.error.or(status.report.error.take());
                 (Outcome::Fine, status)
             }
@@ -63,7 +65,7 @@ impl Status {
         Self {
             report: state.report,
             age_seconds: age.map(|age| age.as_secs()),
-            stale: age.is_some_and(|age| age > LEAST_STALE_AGE.max(spacing * 3)),
+            stale: age.is_some_and(|age| age > MIN_STALE_AGE.max(spacing * 3)),
             histories: state.scalers.into_iter().map(|entry| (entry.name, entry.history)).collect(),
         }
     }

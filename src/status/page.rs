@@ -89,7 +89,7 @@ fn scaler(row: &ScalerReport, history: Option<&History>, now: Time, open: bool) 
     }
 }
 
-/// Each line has its own scale, which the caption gives.
+/// Draws depth and replicas over time. Each line has its own vertical scale, whose peak the caption gives.
 fn chart(samples: &[Sample], now: Time) -> Markup {
     let Some(Sample(start, ..)) = samples.first() else { return html! {} };
     let length = now.since(*start);

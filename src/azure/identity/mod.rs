@@ -27,18 +27,19 @@ pub struct Tokens {
     source: Source,
     /// Set once the endpoint has refused the current protocol and accepted the older one.
     fallback: OnceLock<Source>,
-    /// Locked per slot while fetching, so that a thousand scalers make one request.
-    slots: Mutex<HashMap<IdentityAndAudience, Arc<Mutex<Slot>>>>,
+    /// Each entry is locked while its token is fetched, so that a thousand scalers make one request between them.
+    cache: Mutex<HashMap<IdentityAndAudience, Arc<Mutex<CachedToken>>>>,
     holders: Mutex<HashMap<Selector, Holder>>,
     round: AtomicU64,
 }
 
 #[derive(Default)]
-struct Slot {
+struct CachedToken {
     token: Option<Arc<Token>>,
-    /// The round of the latest fetch and its failure, if any. A failure is shared for that round, not repeated.
+    /// The round of the latest fetch, and its failure if it failed. Later callers in that round get the same failure,
+    /// and do not ask the endpoint again.
     fetched: Option<(u64, Option<Failure>)>,
-    /// The latest round in which a 401 bought a new fetch.
+    /// The latest round in which a 401 caused a new fetch. Only one such fetch is made in a round.
     renewed: Option<u64>,
 }
 
@@ -48,13 +49,13 @@ impl Tokens {
             http,
             source,
             fallback: OnceLock::new(),
-            slots: Mutex::default(),
+            cache: Mutex::default(),
             holders: Mutex::default(),
             round: AtomicU64::new(0),
         }
     }
 
-    /// Lets failed fetches be tried again. Called once per tick or request.
+    /// Starts a new round, in which failed fetches may be tried again. Each tick and each HTTP request is one round.
     pub fn next_round(&self) {
         self.round.fetch_add(1, Relaxed);
     }
@@ -67,7 +68,7 @@ impl Tokens {
         self.fallback.get().unwrap_or(&self.source)
     }
 
-    /// Who `selector` turned out to be, or failing that any identity in use.
+    /// The IDs in the token that was fetched for `selector`. If none was fetched, those of another identity in use.
     pub async fn holder(&self, selector: &Selector) -> Option<Holder> {
         let holders = self.holders.lock().await;
         holders.get(selector).or_else(|| holders.values().min_by_key(|holder| &holder.client_id)).cloned()
@@ -77,7 +78,8 @@ impl Tokens {
         self.get_other_than(None, selector, audience).await
     }
 
-    /// Sends with a token, and after a 401 once more with a new one. A 401 means that nothing was applied.
+    /// Sends with a token, and after a 401 once more with a new one. Repeating a write is safe, because a request that
+    /// got a 401 was not applied.
     pub async fn authorized<F: Future<Output = Result<Reply, Failure>>>(
         &self,
         selector: &Selector,
@@ -101,26 +103,28 @@ impl Tokens {
         selector: &Selector,
         audience: &'static str,
     ) -> Result<Arc<Token>, Failure> {
-        let slot = self.slots.lock().await.entry((selector.clone(), audience)).or_default().clone();
-        let mut slot = slot.lock().await;
+        let cached = self.cache.lock().await.entry((selector.clone(), audience)).or_default().clone();
+        let mut cached = cached.lock().await;
         let round = self.round();
-        let was_refused = refused.zip(slot.token.as_ref()).is_some_and(|(refused, held)| Arc::ptr_eq(refused, held));
-        let renew = was_refused && slot.renewed.replace(round) != Some(round);
-        let life_left =
-            |slot: &Slot| slot.token.as_ref().map_or(Duration::ZERO, |token| token.expires.since(Time::now()));
-        let tried = slot.fetched.as_ref().is_some_and(|(when, _)| *when == round);
+        let was_refused =
+            refused.zip(cached.token.as_ref()).is_some_and(|(refused, current)| Arc::ptr_eq(refused, current));
+        let renew = was_refused && cached.renewed.replace(round) != Some(round);
+        let life_left = |cached: &CachedToken| {
+            cached.token.as_ref().map_or(Duration::ZERO, |token| token.expires.since(Time::now()))
+        };
+        let tried = cached.fetched.as_ref().is_some_and(|(when, _)| *when == round);
 
-        if renew || (!tried && life_left(&slot) < REFRESH_BEFORE) {
+        if renew || (!tried && life_left(&cached) < REFRESH_BEFORE) {
             let outcome = self.fetch(selector, audience).await;
-            slot.fetched = Some((round, outcome.as_ref().err().cloned()));
+            cached.fetched = Some((round, outcome.as_ref().err().cloned()));
             if let Ok(token) = outcome {
                 self.holders.lock().await.insert(selector.clone(), token.holder.clone());
-                slot.token = Some(Arc::new(token));
+                cached.token = Some(Arc::new(token));
             }
         }
-        match (&slot.fetched, &slot.token) {
-            // While the old token lives, a failed refresh costs nothing.
-            (Some((_, Some(failure))), _) if life_left(&slot).is_zero() => Err(failure.clone()),
+        match (&cached.fetched, &cached.token) {
+            // A failed refresh is an error only once the old token has expired.
+            (Some((_, Some(failure))), _) if life_left(&cached).is_zero() => Err(failure.clone()),
             (_, Some(token)) => Ok(token.clone()),
             (_, None) => Err(Failure::new(super::Fault::Token, "no token was fetched")),
         }

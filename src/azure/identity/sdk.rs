@@ -2,7 +2,8 @@
 //!
 //! The crate speaks the protocols. Left alone it also retries for a minute, falls back to the VM metadata address,
 //! accepts an empty token, reads one form of `expires_on`, and calls every 400 "identity not assigned". So each
-//! request passes through `Bridge`, which pins the origin and vets the reply first.
+//! request passes through `CheckedTransport`, which allows only the configured endpoint and checks the reply before the
+//! crate sees it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -25,28 +26,28 @@ use crate::time::Time;
 /// `az` is a Python program, and slow to start.
 const CLI_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(14);
 
-struct Bridge {
+struct CheckedTransport {
     http: Http,
-    chosen: Url,
+    endpoint: Url,
     route: Route,
     selector: Selector,
-    vetted: OnceLock<Result<Token, Failure>>,
+    checked: OnceLock<Result<Token, Failure>>,
 }
 
-impl std::fmt::Debug for Bridge {
+impl std::fmt::Debug for CheckedTransport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Bridge")
+        f.write_str("CheckedTransport")
     }
 }
 
-impl Bridge {
-    fn new(http: &Http, chosen: &Url, route: Route, selector: &Selector) -> Arc<Self> {
+impl CheckedTransport {
+    fn new(http: &Http, endpoint: &Url, route: Route, selector: &Selector) -> Arc<Self> {
         Arc::new(Self {
             http: http.clone(),
-            chosen: chosen.clone(),
+            endpoint: endpoint.clone(),
             route,
             selector: selector.clone(),
-            vetted: OnceLock::new(),
+            checked: OnceLock::new(),
         })
     }
 
@@ -60,8 +61,9 @@ impl Bridge {
 
     async fn exchange(&self, from: &sdk::Request) -> Result<Token, Failure> {
         let mut url = from.url().clone();
-        // The crate insists on an HTTPS authority, even for a loopback one.
-        if url.set_scheme(self.chosen.scheme()).is_err() || url.origin() != self.chosen.origin() {
+        // The crate accepts only an HTTPS authority, so `entra` gives it one even for a loopback address. The real
+        // scheme is restored here.
+        if url.set_scheme(self.endpoint.scheme()).is_err() || url.origin() != self.endpoint.origin() {
             return Err(Failure::new(Fault::Token, "refused to ask an endpoint other than the chosen one"));
         }
         if let Selector::ResourceId(id) = &self.selector {
@@ -82,21 +84,21 @@ impl Bridge {
         credential: azure_core::Result<Arc<impl TokenCredential>>,
         audience: &str,
     ) -> Result<Token, Failure> {
-        let issued = credential.map_err(own_error)?.get_token(&[&scope(audience)], None).await;
-        match (self.vetted.get(), issued) {
+        let issued = credential.map_err(sdk_failure)?.get_token(&[&scope(audience)], None).await;
+        match (self.checked.get(), issued) {
             (Some(Err(failure)), _) => Err(failure.clone()),
-            (Some(Ok(vetted)), Ok(issued)) => Ok(Token { secret: issued.token, ..vetted.clone() }),
-            (_, Err(error)) => Err(own_error(error)),
+            (Some(Ok(checked)), Ok(issued)) => Ok(Token { secret: issued.token, ..checked.clone() }),
+            (_, Err(error)) => Err(sdk_failure(error)),
             (None, Ok(_)) => Err(Failure::new(Fault::Token, "the token did not come from the chosen endpoint")),
         }
     }
 }
 
 #[async_trait]
-impl HttpClient for Bridge {
+impl HttpClient for CheckedTransport {
     async fn execute_request(&self, request: &sdk::Request) -> azure_core::Result<AsyncRawResponse> {
         let outcome = self.exchange(request).await;
-        let token = self.vetted.get_or_init(|| outcome).as_ref();
+        let token = self.checked.get_or_init(|| outcome).as_ref();
         let token = token.map_err(|failure| azure_core::Error::new(ErrorKind::Credential, failure.clone()))?;
         let plain = serde_json::json!({
             "access_token": token.secret.secret(), "token_type": "Bearer", "resource": "",
@@ -110,8 +112,8 @@ fn scope(audience: &str) -> String {
     format!("{audience}/.default")
 }
 
-fn own_error(error: azure_core::Error) -> Failure {
-    // A conversion error quotes what it could not read, which is the token.
+fn sdk_failure(error: azure_core::Error) -> Failure {
+    // The text of a conversion error is dropped, because it quotes its input, which may be the token.
     let quotes_input = error.to_string().contains("expected");
     let text = if quotes_input { "the reply was not a token".into() } else { one_line(&error.to_string(), 600) };
     Failure::new(Fault::Token, text)
@@ -119,24 +121,25 @@ fn own_error(error: azure_core::Error) -> Failure {
 
 /// App Service, API version 2019-08-01. The crate reads the endpoint and its header from the process environment.
 pub async fn app_service(http: &Http, endpoint: &Url, selector: &Selector, audience: &str) -> Result<Token, Failure> {
-    let bridge = Bridge::new(http, endpoint, Route::Direct, selector);
+    let transport = CheckedTransport::new(http, endpoint, Route::Direct, selector);
     let user_assigned_id = selector.client_id().map(|id| identity::UserAssignedId::ClientId(id.into()));
-    let options = identity::ManagedIdentityCredentialOptions { user_assigned_id, client_options: bridge.options() };
-    bridge.token(identity::ManagedIdentityCredential::new(Some(options)), audience).await
+    let options = identity::ManagedIdentityCredentialOptions { user_assigned_id, client_options: transport.options() };
+    transport.token(identity::ManagedIdentityCredential::new(Some(options)), audience).await
 }
 
 /// Workload identity federation and client secrets.
 pub async fn entra(http: &Http, entra: &Entra, selector: &Selector, audience: &str) -> Result<Token, Failure> {
     let no_client = || Failure::new(Fault::Token, "this source needs a client ID; set AZURE_CLIENT_ID");
     let client_id = selector.client_id().ok_or_else(no_client)?.to_owned();
-    let bridge = Bridge::new(http, &entra.authority, Route::Usual, selector);
+    let transport = CheckedTransport::new(http, &entra.authority, Route::Usual, selector);
     let mut cloud = CustomConfiguration::default();
     cloud.authority_host = entra.authority.as_str().replacen("http://", "https://", 1);
-    let client_options = ClientOptions { cloud: Some(Arc::new(CloudConfiguration::Custom(cloud))), ..bridge.options() };
+    let client_options =
+        ClientOptions { cloud: Some(Arc::new(CloudConfiguration::Custom(cloud))), ..transport.options() };
     match &entra.proof {
         Proof::Secret(secret) => {
             let options = Some(identity::ClientSecretCredentialOptions { client_options });
-            bridge
+            transport
                 .token(
                     identity::ClientSecretCredential::new(&entra.tenant, client_id, secret.clone(), options),
                     audience,
@@ -150,7 +153,7 @@ pub async fn entra(http: &Http, entra: &Entra, selector: &Selector, audience: &s
                 tenant_id: Some(entra.tenant.clone()),
                 token_file_path: Some(path.clone()),
             };
-            bridge.token(identity::WorkloadIdentityCredential::new(Some(options)), audience).await
+            transport.token(identity::WorkloadIdentityCredential::new(Some(options)), audience).await
         }
     }
 }
@@ -158,8 +161,9 @@ pub async fn entra(http: &Http, entra: &Entra, selector: &Selector, audience: &s
 /// The developer's `az login`.
 pub async fn cli(tenant: Option<&str>, audience: &str) -> Result<Token, Failure> {
     let options = identity::AzureCliCredentialOptions { tenant_id: tenant.map(String::from), ..Default::default() };
-    let credential = identity::AzureCliCredential::new(Some(options)).map_err(own_error)?;
+    let credential = identity::AzureCliCredential::new(Some(options)).map_err(sdk_failure)?;
     let issued =
-        within(CLI_TIMEOUT, async { credential.get_token(&[&scope(audience)], None).await.map_err(own_error) }).await?;
+        within(CLI_TIMEOUT, async { credential.get_token(&[&scope(audience)], None).await.map_err(sdk_failure) })
+            .await?;
     Token::new(issued.token.secret(), Time::from_seconds(issued.expires_on.unix_timestamp()))
 }

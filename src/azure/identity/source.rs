@@ -36,7 +36,7 @@ pub enum Source {
     Cli {
         tenant: Option<String>,
     },
-    /// Says why there is none. It is no error until a call needs a token.
+    /// There is no identity, for the reason given. That becomes an error only when a call needs a token.
     Absent(String),
 }
 

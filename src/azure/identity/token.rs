@@ -18,7 +18,8 @@ pub struct Token {
     pub holder: Holder,
 }
 
-/// Read from the token's claims without checking its signature: for people's eyes, never for a decision.
+/// The IDs in a token's claims. The signature is not checked, so they are only shown to people, and no decision rests
+/// on them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Holder {
     pub client_id: Option<String>,
@@ -50,7 +51,8 @@ impl Token {
         Ok(Self { secret: Secret::new(secret.to_owned()), expires, holder })
     }
 
-    /// Only a 200 with a token in it will do. Other tools have sent an error's missing token on as `Bearer `.
+    /// Accepts only a 200 with a token in it. Otherwise an empty token would be sent on, and the endpoint's own error
+    /// would be hidden behind a 401.
     pub fn from_reply(reply: &Reply, asked_for: &Selector) -> Result<Self, Failure> {
         let body = reply.json().unwrap_or_default();
         let (200, Some(secret)) = (reply.status, body["access_token"].as_str()) else {
@@ -79,7 +81,7 @@ fn refusal(reply: &Reply, body: &Value) -> Failure {
     let whole = reply.text();
     let text = match first(&["/error/message", "/error_description", "/message", "/Message", "/ExceptionMessage"]) {
         Some(text) => text,
-        // A reply that was cut short or has an odd shape may still hold a token.
+        // A reply that was cut short or has an odd shape may still hold a token, so it is not quoted.
         None if whole.contains("eyJ") || whole.to_lowercase().contains("token\"") => {
             "a reply with no usable access_token"
         }

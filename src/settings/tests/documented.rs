@@ -2,7 +2,7 @@
 
 use super::{errors, read};
 use crate::settings::names::{APP_KEYS, SCALER_KEYS};
-use crate::settings::{Settings, Vars, file};
+use crate::settings::{Settings, Vars, app, file, policy, scaler};
 
 /// Each setting in the table under this heading, with its default if that is a value.
 fn table(heading: &str) -> Vec<(String, Option<&'static str>)> {
@@ -41,6 +41,16 @@ fn each_documented_default_is_the_real_one() {
         let Some(default) = default else { continue };
         assert_eq!(gist(read(&[(&format!("SCALER_{key}"), default)])), gist(read(&[])), "{key}");
     }
+}
+
+#[test]
+fn each_declared_default_is_the_documented_one() {
+    let documented = [table("Per scaler"), table("For the whole app")].concat();
+    let keys = [&app::KEYS, &scaler::KEYS, &policy::KEYS].into_iter().flat_map(|keys| keys.iter());
+    let declared: Vec<_> =
+        keys.filter(|key| key.default.is_some()).map(|key| (key.name.clone(), key.default)).collect();
+    assert!(!declared.is_empty());
+    declared.iter().for_each(|row| assert!(documented.contains(row), "{row:?}"));
 }
 
 #[test]

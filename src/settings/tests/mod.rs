@@ -160,6 +160,15 @@ fn a_wrong_control_names_its_setting_and_the_fix() {
 }
 
 #[test]
+fn every_wrong_value_is_reported_at_once_under_its_own_name() {
+    let names: Vec<_> =
+        names::SCALER_KEYS.iter().chain(names::APP_KEYS.iter()).map(|key| format!("SCALER_{key}")).collect();
+    let errors = errors(&read(&names.iter().map(|name| (name.as_str(), "!")).collect::<Vec<_>>()));
+    assert_eq!(errors.lines().count(), names.len(), "{errors}");
+    names.iter().for_each(|name| assert!(errors.contains(&format!("{name}: \"!\" ")), "{name}: {errors}"));
+}
+
+#[test]
 fn two_thousand_scalers_are_the_limit() {
     let names: Vec<String> = (0..2000).map(|number| format!("SCALER__S{number}__TARGET")).collect();
     let given: Vec<_> = names.iter().map(|name| (name.as_str(), "none")).collect();
