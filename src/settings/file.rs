@@ -56,6 +56,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
                 .chain(connection_strings(root))
                 .collect()
         }
+        None => Err("the file is empty; if a command was meant to write it, check that command's error".into()),
         _ => Err(format!(
             "expected an object with \"Values\", or the list that `az functionapp config appsettings list` prints. {ENCODING_ADVICE}"
         )),
