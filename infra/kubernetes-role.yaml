@@ -13,12 +13,12 @@ rules:
     resources: [deployments/scale]
     resourceNames: [NAME]
     verbs: [get, patch]
-  # For the ready count.
+  # The workload itself gives the ready count, and the count too in the same call.
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [NAME]
     verbs: [get]
-  # To notice a rival.
+  # The scaler does not write to a workload that an HPA also scales.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list]

@@ -22,7 +22,16 @@ func queueGrants(s scaler) array =>
       )
   )
 
-func targetGrants(s scaler) array => toLower(s.target) == 'none' ? [] : [grant(s.target, typeOf(split(s.target, '/')))]
+// `doctor` looks for Azure Monitor autoscale settings, which can scale these two types. A setting is a resource of its
+// own, so the right to read it is granted on the target's whole resource group.
+func autoscaleGrants(group string, type string) array =>
+  contains(['microsoft.compute/virtualmachinescalesets', 'microsoft.web/serverfarms'], type)
+    ? [grant(group, 'autoscale reader')]
+    : []
+
+func typeGrants(scope string, type string) array => concat([grant(scope, type)], autoscaleGrants(groupOf(scope), type))
+
+func targetGrants(s scaler) array => toLower(s.target) == 'none' ? [] : typeGrants(s.target, typeOf(split(s.target, '/')))
 
 // Azure RBAC has no action for /scale alone, so this is write on that kind in one namespace.
 // A custom resource gets nothing here, and needs kubernetes-role.yaml.
@@ -46,9 +55,9 @@ func extraGrants(s scaler) array =>
   )
 
 func groupGrants(group groupRole) array =>
-  map(
-    concat((group.?queues ?? false) ? ['queue reader'] : [], group.?targetTypes ?? []),
-    role => grant(group.resourceGroupId, toLower(role))
+  concat(
+    (group.?queues ?? false) ? [grant(group.resourceGroupId, 'queue reader')] : [],
+    flatten(map(group.?targetTypes ?? [], type => typeGrants(group.resourceGroupId, toLower(type))))
   )
 
 // `union` drops repeats: a queue that two scalers share is granted once.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use http::Method;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
@@ -11,9 +12,10 @@ use url::Url;
 use super::http::{Http, Reply, Request, Route, may_carry_token};
 use super::identity::{Selector, Token, Tokens};
 use super::{Failure, Fault, refusal, within};
+use crate::time::Time;
 
-const MAX_PAGES: usize = 200;
-const MAX_ITEMS: usize = 50_000;
+pub const MAX_PAGES: usize = 200;
+pub const MAX_ITEMS: usize = 50_000;
 
 #[derive(Clone)]
 pub struct Api<'a> {
@@ -36,6 +38,14 @@ pub struct Call<'a> {
     pub url: Url,
     pub body: Option<&'a Value>,
     pub headers: Vec<(&'a str, &'a str)>,
+}
+
+/// One page of a Resource Manager list.
+pub struct Page {
+    pub items: Vec<Value>,
+    pub next: Option<Url>,
+    /// The service's own time.
+    pub date: Option<Time>,
 }
 
 impl<'a> Call<'a> {
@@ -66,23 +76,34 @@ impl Api<'_> {
         document(&self.send(Call::new(Method::GET, url, None)).await?)
     }
 
+    /// `None` if the reply does not have this shape.
+    pub async fn get_as<T: DeserializeOwned>(&self, url: Url) -> Result<Option<T>, Failure> {
+        Ok(self.send(Call::new(Method::GET, url, None)).await?.json_as())
+    }
+
+    pub async fn page(&self, url: Url) -> Result<Page, Failure> {
+        let malformed = |what| Failure::new(Fault::Unknown, format!("the reply is not a page of a list: {what}"));
+        let reply = self.send(Call::new(Method::GET, url, None)).await?;
+        let mut page = document(&reply)?;
+        let Value::Array(items) = page["value"].take() else { return Err(malformed("it has no value")) };
+        let next = page["nextLink"].as_str().filter(|link| !link.is_empty()).map(str::parse).transpose();
+        let next = next.map_err(|_| malformed("its nextLink is not a URL"))?;
+        Ok(Page { items, next, date: reply.header_time("date") })
+    }
+
     /// Every item of a paged list, reduced by `keep` as it comes. A list that cannot be read to its end is a failure.
     pub async fn list<T>(&self, mut url: Url, keep: impl Fn(&Value) -> T) -> Result<Vec<T>, Failure> {
-        let malformed = |what| Failure::new(Fault::Unknown, format!("the reply is not a page of a list: {what}"));
         let mut kept = Vec::new();
         for _ in 0..MAX_PAGES {
-            let page = self.get(url).await?;
-            kept.extend(page["value"].as_array().ok_or_else(|| malformed("it has no value"))?.iter().map(&keep));
-            match page["nextLink"].as_str().filter(|link| !link.is_empty()) {
+            let page = self.page(url).await?;
+            kept.extend(page.items.iter().map(&keep));
+            match page.next {
                 _ if kept.len() > MAX_ITEMS => break,
-                Some(link) => url = link.parse().map_err(|_| malformed("its nextLink is not a URL"))?,
+                Some(next) => url = next,
                 None => return Ok(kept),
             }
         }
-        Err(Failure::new(
-            Fault::Rejected,
-            format!("the list is over the limit of {MAX_PAGES} pages or {MAX_ITEMS} items"),
-        ))
+        Err(list_too_long())
     }
 
     /// Any reply but a 2xx is a failure.
@@ -105,12 +126,14 @@ impl Api<'_> {
             return Ok(reply);
         }
         let failure = refusal::of_reply(&reply);
-        Err(match failure.fault {
-            Fault::Denied => {
-                failure.advise(&format!("The scaler's identity ({}) needs {}.", token.holder, (self.needs)()))
+        let needs = match failure.fault {
+            Fault::Denied if failure.code == "LinkedAuthorizationFailed" => {
+                "the action that this message names, on the other resource that it names, such as a subnet".into()
             }
-            _ => failure,
-        })
+            Fault::Denied => (self.needs)(),
+            _ => return Err(failure),
+        };
+        Err(failure.advise(&format!("The scaler's identity ({}) needs {needs}.", token.holder)))
     }
 
     async fn send_with(&self, call: &Call<'_>, token: Arc<Token>) -> Result<Reply, Failure> {
@@ -131,6 +154,10 @@ impl Api<'_> {
         self.calls.set(self.calls.get() + 1);
         self.http.send(request).await
     }
+}
+
+pub fn list_too_long() -> Failure {
+    Failure::new(Fault::Rejected, format!("the list is over the limit of {MAX_PAGES} pages or {MAX_ITEMS} items"))
 }
 
 pub fn document(reply: &Reply) -> Result<Value, Failure> {

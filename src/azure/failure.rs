@@ -15,6 +15,7 @@ pub enum Fault {
         wait: Option<Duration>,
         whole_subscription: bool,
     },
+    /// There is no room for more: a quota is used up, or Azure has no capacity.
     Quota,
     /// Another operation holds the resource.
     Busy,
@@ -61,6 +62,19 @@ impl Failure {
     pub fn advise(mut self, advice: &str) -> Self {
         self.message = format!("{}. {advice}", self.message.trim_end_matches('.'));
         self
+    }
+
+    /// Of two failures, the one to report. A longer `Retry-After` must not be lost, and otherwise the first stands.
+    pub fn or_longer_wait(self, other: Self) -> Self {
+        let wait = |failure: &Self| match failure.fault {
+            Fault::Throttled { wait, whole_subscription } => Some((wait, whole_subscription)),
+            _ => None,
+        };
+        if wait(&other) > wait(&self) { other } else { self }
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        matches!(self.fault, Fault::Throttled { .. })
     }
 
     pub fn may_have_landed(&self) -> bool {

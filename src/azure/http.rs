@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Host, Url};
 
@@ -35,11 +36,14 @@ pub struct Request {
     pub body: Bytes,
     pub route: Route,
     pub max_bytes: usize,
+    /// An XML start tag whose text the caller does not read. The transport may drop that text to save memory.
+    pub omits_after: Option<&'static str>,
 }
 
 impl Request {
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: Bytes::new(), route: Route::Usual, max_bytes: 4 * MIB }
+        let (headers, body) = (HeaderMap::new(), Bytes::new());
+        Self { method, url, headers, body, route: Route::Usual, max_bytes: 4 * MIB, omits_after: None }
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), Failure> {
@@ -109,6 +113,11 @@ impl Reply {
     }
 
     pub fn json(&self) -> Option<Value> {
+        self.json_as()
+    }
+
+    /// The parser's own error is not passed on, because it may quote the reply.
+    pub fn json_as<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_slice(self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body)).ok()
     }
 

@@ -1,6 +1,7 @@
 //! Everything that talks to Azure. Nothing here knows a policy or the stored state.
 
 mod api;
+mod body;
 pub mod cloud;
 pub mod concurrent;
 mod failure;

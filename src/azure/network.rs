@@ -10,47 +10,117 @@ use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::sync::Semaphore;
 
+use super::body::Body;
 use super::http::{MIB, Request, Route, Transport, is_loopback};
+
+/// A reply that keeps more bytes than this is large, and only a few large ones are collected at a time. That bounds
+/// memory when dozens of replies are each near their size limit, and a small reply never waits for them.
+const LARGE_REPLY_BYTES: usize = 128 << 10;
+const LARGE_REPLIES_AT_ONCE: usize = 3;
+/// A connection's read buffer grows to fit its replies, from the first of these sizes to the second, and never shrinks.
+const READ_BUFFER_BYTES: (usize, usize) = (16 << 10, 512 << 10);
+/// Once a pool's buffers may have grown by this much, its connections are closed to give that memory back.
+const MAX_BUFFER_GROWTH: usize = 16 * MIB;
 
 /// Clients are built on first use, because loading the system's roots costs more than a whole quiet tick.
 #[derive(Default)]
 pub struct Network {
-    clients: Mutex<HashMap<Flavour, reqwest::Client>>,
+    pools: Mutex<HashMap<PoolKey, Pool>>,
     roots: OnceLock<RootCertStore>,
 }
 
+/// Requests share connections only if they agree on all of this.
 #[derive(PartialEq, Eq, Hash)]
-struct Flavour {
+struct PoolKey {
     tls: bool,
     direct: bool,
     authority: Option<Arc<[u8]>>,
-    /// A connection keeps the buffer of its largest reply, so the state blob must not wander through the queues' pool.
+    /// This keeps the state blob apart from the queues, so that its size grows the buffer of only one connection.
     max_bytes: usize,
 }
 
-impl Network {
-    fn client(&self, request: &Request) -> Result<reqwest::Client, String> {
+struct Pool {
+    /// `None` until it is needed, and again after its connections were closed.
+    client: Option<reqwest::Client>,
+    buffer_growth: usize,
+    large_replies: Arc<Semaphore>,
+}
+
+impl PoolKey {
+    fn of(request: &Request) -> Self {
         let tls = request.url.scheme() == "https";
         // A proxy would read a plain request's credentials, and cannot reach this machine's loopback.
         let direct = request.route == Route::Direct || !tls || is_loopback(&request.url);
         let authority = if let Route::Trusting(pem) = &request.route { Some(pem.clone()) } else { None };
-        let key = Flavour { tls, direct, authority, max_bytes: request.max_bytes };
-        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients.get(&key) {
-            return Ok(client.clone());
-        }
+        Self { tls, direct, authority, max_bytes: request.max_bytes }
+    }
+}
+
+impl Network {
+    fn with_pool<T>(&self, request: &Request, use_it: impl FnOnce(&mut Pool) -> T) -> T {
+        let new =
+            || Pool { client: None, buffer_growth: 0, large_replies: Semaphore::new(LARGE_REPLIES_AT_ONCE).into() };
+        use_it(
+            self.pools.lock().unwrap_or_else(PoisonError::into_inner).entry(PoolKey::of(request)).or_insert_with(new),
+        )
+    }
+
+    fn client(&self, request: &Request) -> Result<reqwest::Client, String> {
+        self.with_pool(request, |pool| match &pool.client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(pool.client.insert(self.new_client(&PoolKey::of(request))?).clone()),
+        })
+    }
+
+    fn new_client(&self, key: &PoolKey) -> Result<reqwest::Client, String> {
         let mut roots = RootCertStore::empty();
         match &key.authority {
             Some(pem) => _ = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()),
-            None if tls => {
+            None if key.tls => {
                 roots = self.roots.get_or_init(|| roots_with(rustls_native_certs::load_native_certs().certs)).clone()
             }
             None => {}
         }
-        let client = build(roots, direct).map_err(|error| causes(&*error))?;
-        clients.insert(key, client.clone());
-        Ok(client)
+        build(roots, key.direct).map_err(|error| causes(&*error))
+    }
+
+    async fn collect(&self, request: &Request, mut incoming: reqwest::Response) -> Result<Bytes, String> {
+        let announced = incoming.content_length().and_then(|length| usize::try_from(length).ok());
+        // When text is dropped on the way, the announced length does not tell how much will be kept.
+        let expected = announced.filter(|_| request.omits_after.is_none()).unwrap_or(0).min(request.max_bytes);
+        let (mut body, mut received, mut turn) = (Body::new(request.omits_after), 0, None);
+        loop {
+            if turn.is_none() && expected.max(body.kept_bytes()) > LARGE_REPLY_BYTES {
+                turn = Some(self.with_pool(request, |pool| pool.large_replies.clone()).acquire_owned().await);
+            }
+            let Some(chunk) = incoming.chunk().await.map_err(|error| no_answer(request, error))? else { break };
+            if received == 0 {
+                body.reserve(expected);
+            }
+            received += chunk.len();
+            if received > request.max_bytes {
+                let (server, limit) = (request.url.origin().ascii_serialization(), request.max_bytes / MIB);
+                return Err(format!("the reply from {server} is over the limit of {limit} MiB"));
+            }
+            body.push(&chunk);
+        }
+        self.note_buffer_growth(request, received);
+        Ok(body.into_bytes())
+    }
+
+    fn note_buffer_growth(&self, request: &Request, received: usize) {
+        let (smallest, largest) = READ_BUFFER_BYTES;
+        if received > smallest {
+            self.with_pool(request, |pool| {
+                pool.buffer_growth += received.min(largest);
+                if pool.buffer_growth > MAX_BUFFER_GROWTH {
+                    // Requests that are under way keep their connections until they end.
+                    (pool.client, pool.buffer_growth) = (None, 0);
+                }
+            });
+        }
     }
 }
 
@@ -79,30 +149,22 @@ fn build(roots: RootCertStore, direct: bool) -> Result<reqwest::Client, Box<dyn 
 #[async_trait]
 impl Transport for Network {
     async fn send(&self, request: &Request) -> Result<http::Response<Bytes>, String> {
-        let server = || request.url.origin().ascii_serialization();
-        let failed = |error: reqwest::Error| format!("no answer from {}: {}", server(), causes(&error.without_url()));
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         *outgoing.headers_mut() = request.headers.clone();
         *outgoing.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-        let mut incoming = self.client(request)?.execute(outgoing).await.map_err(failed)?;
+        let sent = self.client(request)?.execute(outgoing);
+        let mut incoming = sent.await.map_err(|error| no_answer(request, error))?;
 
-        let mut reply = http::Response::new(());
+        let mut reply = http::Response::new(Bytes::new());
         *reply.status_mut() = incoming.status();
         *reply.headers_mut() = std::mem::take(incoming.headers_mut());
-        let announced = incoming.content_length().and_then(|length| usize::try_from(length).ok());
-        let mut body = Vec::with_capacity(announced.filter(|length| *length <= request.max_bytes).unwrap_or(0));
-        while let Some(chunk) = incoming.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > request.max_bytes {
-                return Err(format!(
-                    "the reply from {} is over the limit of {} MiB",
-                    server(),
-                    request.max_bytes / MIB
-                ));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(reply.map(|()| body.into()))
+        *reply.body_mut() = self.collect(request, incoming).await?;
+        Ok(reply)
     }
+}
+
+fn no_answer(request: &Request, error: reqwest::Error) -> String {
+    format!("no answer from {}: {}", request.url.origin().ascii_serialization(), causes(&error.without_url()))
 }
 
 /// The innermost cause is the one that says what happened: `Connection refused`, `UnknownIssuer`.

@@ -30,12 +30,13 @@ pub async fn poll(api: &Api<'_>, url: &str) -> Progress {
         Ok(reply) => reply,
         // A `Location` URL ends by giving the write's own refusal.
         Err(failure) if matches!(failure.status, Some(400 | 409)) => return Progress::Failed(failure),
+        Err(failure) if matches!(failure.fault, Fault::Policy | Fault::Quota) => return Progress::Failed(failure),
         Err(failure) => return Progress::Unknown(failure),
     };
     let body = reply.json().unwrap_or_default();
     match body["status"].as_str().map(str::to_lowercase).as_deref() {
         _ if reply.status == 202 => Progress::Running,
-        Some("failed") if body["error"]["code"] != "OperationPreempted" => {
+        Some("failed") if !refusal::codes(&body["error"]).contains(&"OperationPreempted") => {
             Progress::Failed(refusal::of_document(&reply, 400, &body))
         }
         None | Some("succeeded" | "canceled" | "failed") => Progress::Over,

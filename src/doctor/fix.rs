@@ -55,15 +55,20 @@ impl Fixes<'_> {
         )
     }
 
-    /// Defines the least-privilege role, which does no harm if it exists, and assigns it.
-    pub fn target_role(&self, holder: &Holder, target: &Target) -> String {
-        let (profile, group) = (target.profile(), target.id.group_path());
-        let name = format!("queue-scaler {} ({:08x})", profile.label, fingerprint(&group.to_lowercase()));
-        let definition =
-            shell_word(&json!({"Name": name, "Actions": profile.actions, "AssignableScopes": [group]}).to_string());
+    /// Defines a role with these actions, and assigns it at this scope. If the role exists, the first command fails
+    /// harmlessly and the second still runs.
+    pub fn role(&self, holder: &Holder, label: &str, actions: &[&str], scope: &str) -> String {
+        // A role is defined for a resource group or a whole subscription, which are the first parts of any scope.
+        let defined_in = scope.split('/').take(5).collect::<Vec<_>>().join("/");
+        // A role's name must be unique in the tenant. It also depends on the actions, so that a role which an earlier
+        // release defined with fewer of them is not assigned in its place.
+        let id = fingerprint(&format!("{} {}", defined_in.to_lowercase(), actions.join(" ")));
+        let name = format!("queue-scaler {label} ({id:08x})");
+        let definition = json!({"Name": name, "Actions": actions, "AssignableScopes": [defined_in]});
         format!(
-            "az role definition create --role-definition {definition} ; {}",
-            self.assign(holder, &name, &shell_word(&target.id.path))
+            "az role definition create --role-definition {} ; {}",
+            shell_word(&definition.to_string()),
+            self.assign(holder, &name, &shell_word(scope))
         )
     }
 }

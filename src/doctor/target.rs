@@ -2,12 +2,16 @@
 
 use tokio::time::Instant;
 
+use super::Doctor;
 use super::finding::{Check, Verdict};
-use super::{Doctor, fix};
-use crate::azure::Fault;
-use crate::azure::targets::{Refusal, Session, Target};
+use super::fix::{self, Fixes};
+use crate::azure::identity::Holder;
+use crate::azure::targets::{AutoscaleSearch, Link, Permissions, READ_PERMISSIONS, Refusal, Session, Target};
+use crate::azure::{Failure, Fault};
 use crate::display::format::{count, shell_word};
 use crate::settings::{MAX_READ_TIME, Scaler};
+
+const READ_AUTOSCALE_SETTINGS: &str = "Microsoft.Insights/autoscalesettings/read";
 
 pub async fn check(doctor: &Doctor<'_>, scaler: &Scaler) -> Vec<Check> {
     let Some(target) = &scaler.target else {
@@ -21,13 +25,14 @@ pub async fn check(doctor: &Doctor<'_>, scaler: &Scaler) -> Vec<Check> {
 
 async fn examine(doctor: &Doctor<'_>, scaler: &Scaler, target: &Target, session: &Session<'_>) -> Vec<Check> {
     let profile = target.profile();
-    let grant = doctor.fixes.target_role(&doctor.holder(&target.identity).await, target);
+    let holder = doctor.holder(&target.identity).await;
+    let grant = doctor.fixes.role(&holder, profile.label, &profile.role_actions(), &target.id.path);
     let reading = match session.read().await {
         Ok(reading) => reading,
         Err(failure) => {
             let fix = match failure.fault {
                 Fault::Token => return vec![Check::blocked("target", &target.to_string())],
-                // These are Kubernetes' words, not Resource Manager's.
+                // Only Kubernetes uses these codes, so the right is missing inside the cluster.
                 Fault::Denied
                     if matches!(failure.code.as_str(), "Forbidden" | "Unauthorized") && profile.holds_workloads =>
                 {
@@ -48,64 +53,101 @@ async fn examine(doctor: &Doctor<'_>, scaler: &Scaler, target: &Target, session:
             format!("{} {target} has {}", profile.label, count(reading.current, "replica")),
         ),
     }];
-    checks.push(rights(session, target, grant).await);
+    let permissions = match profile.holds_workloads {
+        true => None,
+        false => Some(session.permissions(&target.id.path).await),
+    };
+    let mut link_checks = Vec::new();
+    for link in reading.links() {
+        link_checks.push(link_rights(session, &link, &doctor.fixes, &holder).await);
+    }
+    let links_pass = link_checks.iter().all(|check| check.status == Verdict::Pass);
+    checks.push(rights(permissions.as_ref(), target, links_pass, &grant));
+    checks.extend(link_checks);
+
     let restarts = profile
         .restarts_replicas
         .then(|| format!("each change restarts every replica of this {}, busy or not", profile.label));
-    checks.extend(
-        reading.warnings.into_iter().chain(restarts).map(|warning| Check::new("target", Verdict::Warn, warning)),
-    );
+    let warnings = reading.warnings.into_iter().chain(reading.ready_failure.map(|failure| failure.message));
+    checks.extend(warnings.chain(restarts).map(|warning| Check::new("target", Verdict::Warn, warning)));
     if profile.monitor_can_scale {
-        checks.push(autoscale_setting(session).await);
+        let may_list = permissions.and_then(Result::ok).is_some_and(|rights| rights.allow(READ_AUTOSCALE_SETTINGS));
+        let subscription = format!("/subscriptions/{}", target.id.subscription);
+        let grant = doctor.fixes.role(&holder, "autoscale reader", &[READ_AUTOSCALE_SETTINGS], &subscription);
+        checks.push(autoscale_setting(session, may_list, grant).await);
     }
     checks
 }
 
-async fn rights(session: &Session<'_>, target: &Target, grant: String) -> Check {
-    if target.profile().holds_workloads {
-        return Check::new(
-            "target",
-            Verdict::Unknown,
-            "the right to patch /scale lies inside the cluster, and was not tried",
-        );
-    }
-    match session.missing_actions().await {
-        Err(_) => Check::new(
-            "target",
-            Verdict::Unknown,
-            "whether it may be written is unknown: its permissions could not be listed",
-        ),
-        Ok(missing) if missing.is_empty() => {
-            Check::new("target", Verdict::Pass, "the identity may do all that scaling it takes")
+/// `permissions` is `None` for a workload, whose rights Resource Manager does not know.
+fn rights(permissions: Option<&Result<Permissions, Failure>>, target: &Target, links_pass: bool, grant: &str) -> Check {
+    let check = |verdict, message: &str| Check::new("target", verdict, message);
+    let permissions = match permissions {
+        Some(Ok(permissions)) => permissions,
+        Some(Err(failure)) => {
+            let unknown =
+                check(Verdict::Unknown, "whether it may be written is unknown: its permissions could not be listed");
+            return if failure.fault == Fault::Denied { unknown.with_fix(grant.into()) } else { unknown };
         }
-        // The target itself was just read, so these only cost ready counts and operation results.
-        Ok(missing) if missing.iter().all(|action| action.ends_with("/read")) => {
-            Check::new("target", Verdict::Warn, format!("scaling works, but sees less without {}", missing.join(", ")))
-                .with_fix(grant)
-        }
-        Ok(missing) => Check::fail(
-            "target",
-            format!("the identity lacks a role with {} on {}", missing.join(", "), target.id.path),
-            grant,
-        ),
+        None => return check(Verdict::Unknown, "the right to patch /scale lies inside the cluster, and was not tried"),
+    };
+    let missing: Vec<&str> =
+        target.profile().actions.iter().copied().filter(|action| !permissions.allow(action)).collect();
+    if missing.is_empty() && links_pass {
+        check(Verdict::Pass, "the identity may do all that scaling it takes")
+    } else if missing.is_empty() {
+        check(Verdict::Pass, "the identity may read and write the target itself")
+    } else if missing.iter().all(|action| action.ends_with("/read")) {
+        // The target itself was just read, so lacking these only costs ready counts and the results of operations.
+        check(Verdict::Warn, &format!("scaling works, but sees less without {}", missing.join(", ")))
+            .with_fix(grant.into())
+    } else {
+        let message = format!("the identity lacks a role with {} on {}", missing.join(", "), target.id.path);
+        Check::fail("target", message, grant.into())
     }
 }
 
-async fn autoscale_setting(session: &Session<'_>) -> Check {
-    match session.autoscale_setting().await {
-        Ok(None) => Check::new(
-            "rivals",
-            Verdict::Pass,
-            "no Azure Monitor autoscale setting that this identity can see is on for it",
-        ),
-        Ok(Some(id)) => {
-            let fix = format!("az monitor autoscale update --ids {} --enabled false", shell_word(&id));
-            Check::fail("rivals", format!("the Azure Monitor autoscale setting {id} also scales it"), fix)
+/// A missing right is only a warning, because Azure does not document whether it checks a field that a write leaves as it was.
+async fn link_rights(session: &Session<'_>, link: &Link, fixes: &Fixes<'_>, holder: &Holder) -> Check {
+    let Link { id, label, action } = link;
+    let check = |verdict, finding: String| {
+        Check::new("target", verdict, format!("each write names the {label} {id}, {finding}"))
+    };
+    let Some(action) = action else {
+        return check(Verdict::Unknown, "and which rights Azure asks for there is not documented".into());
+    };
+    let finding = match session.permissions(id).await {
+        Ok(permissions) if permissions.allow(action) => {
+            return check(Verdict::Pass, "which the identity may use".into());
         }
-        Err(_) => Check::new(
-            "rivals",
+        Ok(_) => check(Verdict::Warn, format!("where the identity lacks {action}, so Azure may refuse every change")),
+        Err(_) => check(
             Verdict::Unknown,
-            "whether an Azure Monitor autoscale setting also scales it is unknown: they could not be listed",
+            format!("and whether the identity has {action} there is unknown: its permissions could not be listed"),
         ),
-    }
+    };
+    finding.with_fix(fixes.role(holder, &format!("{label} join"), &[action, READ_PERMISSIONS], id))
+}
+
+async fn autoscale_setting(session: &Session<'_>, may_list: bool, grant: String) -> Check {
+    let none = Check::new(
+        "rivals",
+        Verdict::Pass,
+        "no Azure Monitor autoscale setting that this identity can see is on for it",
+    );
+    let why = match session.find_autoscale_setting().await {
+        Ok(AutoscaleSearch::Found(id)) => {
+            let fix = format!("az monitor autoscale update --ids {} --enabled false", shell_word(&id));
+            return Check::fail("rivals", format!("the Azure Monitor autoscale setting {id} also scales it"), fix);
+        }
+        Ok(AutoscaleSearch::NoneInSubscription) => return none,
+        Ok(AutoscaleSearch::EmptyList) if may_list => return none,
+        Ok(AutoscaleSearch::EmptyList) => "none was listed, but the identity may lack the right to see them",
+        Ok(AutoscaleSearch::NoneInGroup) => {
+            "its own resource group has none, but the other groups could not be searched"
+        }
+        Err(_) => "they could not be listed",
+    };
+    let message = format!("whether an Azure Monitor autoscale setting also scales it is unknown: {why}");
+    Check::new("rivals", Verdict::Unknown, message).with_fix(grant)
 }

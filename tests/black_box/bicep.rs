@@ -154,6 +154,7 @@ fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
     let expected = json!([
         {"scope": format!("{ACCOUNT}/queueservices/default/queues/jobs"), "role": "queue reader"},
         {"scope": SET, "role": "microsoft.compute/virtualmachinescalesets"},
+        {"scope": "/subscriptions/s1/resourcegroups/rg", "role": "autoscale reader"},
         {"scope": ACCOUNT, "role": "queue reader"},
         {"scope": format!("{CLUSTER}/agentpools/p"), "role": "microsoft.containerservice/managedclusters/agentpools"},
         {"scope": CLUSTER, "role": "microsoft.containerservice/managedclusters"},
@@ -162,6 +163,7 @@ fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
         {"scope": SUBNET, "role": "subnet join"},
         {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "queue reader"},
         {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "microsoft.compute/virtualmachinescalesets"},
+        {"scope": "/subscriptions/s2/resourcegroups/fleet", "role": "autoscale reader"},
     ]);
     assert_eq!(grants, expected);
     let roles: Value = serde_json::from_str(include_str!("../../infra/roles.json")).unwrap();

@@ -1,4 +1,5 @@
-//! What holds for every kind of target. Each rule runs once per kind, under only that kind's role from the Bicep.
+//! What the kinds of target have in common. Each rule runs once for each kind that it applies to, under
+//! only that kind's role from the Bicep.
 
 use serde_json::{Value, json};
 use stand_ins::arm::{self, Kind};
@@ -42,10 +43,6 @@ fn writes_sent(rig: &Rig, kind: Kind) -> usize {
     rig.cloud().count(method, url_part)
 }
 
-fn has_operations(kind: Kind) -> bool {
-    !matches!(kind, Kind::Job | Kind::Workload)
-}
-
 fn scales_out(kind: Kind) {
     let rig = rig(kind, 2, 7);
     assert_eq!(rig.tick().is(0, "scale-out", "backlog").scaler()["applied"], true);
@@ -56,14 +53,18 @@ fn scales_out(kind: Kind) {
 
 fn scales_in(kind: Kind) {
     let rig = rig(kind, 7, 2);
-    let (action, reason, count) =
-        if kind == Kind::Job { ("hold", "executions-finish", 7) } else { ("scale-in", "low-demand", 2) };
-    rig.tick().is(0, action, reason);
-    assert_eq!(rig.count(), count);
+    rig.tick().is(0, "scale-in", "low-demand");
+    assert_eq!(rig.count(), 2);
+}
+
+fn never_stops_an_execution(kind: Kind) {
+    let rig = rig(kind, 7, 2);
+    rig.tick().is(0, "hold", "executions-finish");
+    assert_eq!((rig.count(), rig.cloud().count("POST", "/jobs/")), (7, 0));
 }
 
 fn goes_to_its_lowest_count_and_back(kind: Kind) {
-    let rig = rig(kind, if kind == Kind::Job { 0 } else { 3 }, 0);
+    let rig = rig(kind, 3, 0);
     assert_eq!((rig.tick().code, rig.count()), (0, (kind == Kind::Plan).into()));
     rig.depth(3);
     rig.tick_after(15).is(0, "scale-out", "backlog");
@@ -83,24 +84,23 @@ fn waits_for_an_operation_in_flight(kind: Kind) {
         if may_poll {
             rig.cloud().grants = None;
         }
-        rig.target(|target| (target.operation_seconds, target.listing_lag_seconds) = (200, 200));
+        rig.target(|target| target.operation_seconds = 200);
         rig.tick();
-        if has_operations(kind) {
-            rig.depth(3);
-            rig.tick_for(180).is(0, "hold", "operation-pending");
-            assert!(
-                rig.cloud()
-                    .calls
-                    .iter()
-                    .any(|call| call.request.url.path().contains("/operations/")
-                        && (call.status == Some(403)) != may_poll)
-            );
-            rig.tick_after(30).is(0, "scale-in", "low-demand");
-        } else {
-            rig.tick_for(210).is(0, "hold", "steady");
-            assert_eq!(rig.count(), 6);
-        }
+        rig.depth(3);
+        rig.tick_for(180).is(0, "hold", "operation-pending");
+        let is_poll = |call: &&stand_ins::Call| call.request.url.path().contains("/operations/");
+        let first_poll = rig.cloud().calls.iter().find(is_poll).unwrap().status;
+        assert_eq!(first_poll == Some(403), !may_poll);
+        rig.tick_after(30).is(0, "scale-in", "low-demand");
     }
+}
+
+fn counts_starts_that_are_not_listed_yet(kind: Kind) {
+    let rig = rig(kind, 2, 6);
+    rig.target(|job| job.listing_lag_seconds = 200);
+    rig.tick();
+    rig.tick_for(210).is(0, "hold", "steady");
+    assert_eq!(rig.count(), 6);
 }
 
 fn settles_a_lost_reply_by_reading(kind: Kind) {
@@ -140,6 +140,15 @@ fn names_the_identity_and_role_after_a_403(kind: Kind) {
     run.says(&[SYSTEM.client_id, SYSTEM.principal_id, "/workers", "the role \\\"queue-scaler "]);
 }
 
+fn names_the_policy_and_not_the_identity_when_a_policy_refuses(kind: Kind) {
+    let violation = json!({"type": "PolicyViolation", "info": {"policyAssignmentDisplayName": "Small pools only"}});
+    let error =
+        json!({"code": "RequestDisallowedByPolicy", "message": "Over the quota.", "additionalInfo": [violation]});
+    let run = recovers_from(kind, Response::json(403, &json!({"error": error})), (1, "policy"), 15);
+    let error = run.says(&["Small pools only", "exemption"]).scaler()["error"].to_string();
+    assert!(!error.contains("identity") && !error.contains("role"), "{error}");
+}
+
 fn decides_again_after_a_409(kind: Kind) {
     let reason = if kind == Kind::Workload { "conflict" } else { "target-busy" };
     recovers_from(kind, arm::error(409, "Conflict", "Another operation is running."), (0, reason), 15)
@@ -155,10 +164,6 @@ fn keeps_retry_after_following_a_429(kind: Kind) {
 }
 
 fn finds_room_for_one_more_under_a_quota(kind: Kind) {
-    if kind == Kind::Workload {
-        // Kubernetes accepts any count, and leaves the pods that do not fit pending.
-        return scales_out(kind);
-    }
     let rig = rig(kind, 2, 10);
     rig.target(|target| target.quota = Some(3));
     assert_eq!(rig.tick().scaler()["reason"], "quota");
@@ -191,7 +196,7 @@ fn refuses_to_fight_a_rival(kind: Kind) {
 fn is_not_skipped_when_failed(kind: Kind) {
     let rig = rig(kind, 2, 3);
     rig.target(|target| target.extra = json!({"properties": {"provisioningState": "Failed"}}));
-    rig.tick().is(0, "scale-out", "backlog");
+    rig.tick().is(0, "scale-out", "backlog").says(&["provisioning state is Failed"]);
 }
 
 fn is_found_from_a_portal_url_in_any_letter_case(kind: Kind) {
@@ -200,21 +205,34 @@ fn is_found_from_a_portal_url_in_any_letter_case(kind: Kind) {
     rig.with("SCALER_TARGET", &url).tick().is(0, "scale-out", "backlog");
 }
 
+/// Makes a module for each rule, with a test for each kind that is listed beside it.
 macro_rules! suite {
-    ($rules:tt for $($module:ident: $kind:ident),*) => { $(suite!(@kind $module $kind $rules);)* };
-    (@kind $module:ident $kind:ident [$($rule:ident),*]) => {
-        mod $module {
-            $(#[test] fn $rule() { super::$rule(super::Kind::$kind) })*
+    ($([$($rule:ident),*] for $kinds:tt;)*) => { $($(suite!(@rule $rule $kinds);)*)* };
+    (@rule $rule:ident [$($test:ident),*]) => {
+        mod $rule {
+            $(#[test] fn $test() { super::$rule(super::kind_named(stringify!($test))) })*
         }
     };
 }
 
-suite!([
-    scales_out, scales_in, goes_to_its_lowest_count_and_back, writes_nothing_when_unchanged, waits_for_an_operation_in_flight,
-    settles_a_lost_reply_by_reading, renews_its_token_once_after_a_401, names_the_identity_and_role_after_a_403,
-    decides_again_after_a_409, decides_again_after_a_412, keeps_retry_after_following_a_429, finds_room_for_one_more_under_a_quota,
-    refuses_to_fight_a_rival, is_not_skipped_when_failed, is_found_from_a_portal_url_in_any_letter_case
-] for scale_set: ScaleSet, plan: Plan, workload: Workload, job: Job, container_app: ContainerApp, node_pool: NodePool);
+fn kind_named(name: &str) -> Kind {
+    Kind::ALL.into_iter().find(|kind| format!("{kind:?}").eq_ignore_ascii_case(&name.replace('_', ""))).unwrap()
+}
+
+suite! {
+    [
+        scales_out, writes_nothing_when_unchanged, settles_a_lost_reply_by_reading, renews_its_token_once_after_a_401,
+        names_the_identity_and_role_after_a_403, names_the_policy_and_not_the_identity_when_a_policy_refuses,
+        decides_again_after_a_409, decides_again_after_a_412, keeps_retry_after_following_a_429, refuses_to_fight_a_rival,
+        is_found_from_a_portal_url_in_any_letter_case
+    ] for [scale_set, plan, workload, job, container_app, node_pool];
+    // A job's executions end by themselves, and its starts are no operations.
+    [scales_in, goes_to_its_lowest_count_and_back] for [scale_set, plan, workload, container_app, node_pool];
+    [never_stops_an_execution, counts_starts_that_are_not_listed_yet] for [job];
+    // Kubernetes has no operations or provisioning state. It accepts any count, and leaves the pods that do not fit pending.
+    [waits_for_an_operation_in_flight] for [scale_set, plan, container_app, node_pool];
+    [finds_room_for_one_more_under_a_quota, is_not_skipped_when_failed] for [scale_set, plan, job, container_app, node_pool];
+}
 
 /// A stand-in that took anything would let every rule above pass for the wrong reason.
 #[test]

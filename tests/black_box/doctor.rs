@@ -15,7 +15,7 @@ fn sound() -> Rig {
     rig(Kind::ScaleSet, 2, 10)
 }
 
-fn without_right(rig: Rig, part: &str) -> Rig {
+pub fn without_right(rig: Rig, part: &str) -> Rig {
     rig.cloud().grants.as_mut().unwrap().retain(|grant| !grant.action.contains(part));
     rig
 }
@@ -181,6 +181,23 @@ fn a_sound_app_passes_changes_nothing_and_calls_what_it_may_not_see_unknown() {
         assert_eq!(run.stdout.contains("restarts every replica"), kind == Kind::ContainerApp);
         assert!(!run.stdout.contains('\x1b'), "no colour in a pipe");
     }
+}
+
+#[test]
+fn the_shipped_roles_let_doctor_make_its_listings_and_an_empty_list_alone_proves_nothing() {
+    let roles: Value = serde_json::from_str(include_str!("../../infra/roles.json")).unwrap();
+    let reader = roles["autoscale reader"]["actions"][0].as_str().unwrap();
+    let rig = sound();
+    rig.run(&["doctor"]).says(&["pass    target   default: the identity may", "they could not be listed"]);
+    rig.cloud().grant(SYSTEM.principal_id, arm::GROUP, &[reader]);
+    rig.run(&["doctor"]).says(&["unknown rivals", "its own resource group has none", "--scope /subscriptions/s1\n"]);
+    rig.cloud().grant(SYSTEM.principal_id, "/subscriptions/s1", &[reader]);
+    rig.run(&["doctor"]).says(&["pass    rivals"]);
+
+    let rig = sound();
+    rig.refuse("GET", "/autoscalesettings", Response::json(200, &json!({"value": []})));
+    rig.run(&["doctor"]).says(&["unknown rivals", "may lack the right"]);
+    assert_eq!(without_right(sound(), "permissions/read").run(&["doctor"]).says(&["unknown target"]).code, 0);
 }
 
 #[test]

@@ -13,8 +13,8 @@ fn a_plan_keeps_within_its_own_range() {
     plan.tick().is(0, "scale-in", "target-limit");
     plan.depth(50);
     plan.tick_after(15).is(0, "scale-out", "target-limit");
-    assert_eq!(plan.written(), [3, 10]);
-    plan.with("SCALER_MAX_REPLICAS", "2").tick_after(15).is(1, "hold", "unscalable").says(&["above MAX_REPLICAS"]);
+    assert_eq!(plan.written(), [2, 10]);
+    plan.with("SCALER_MAX_REPLICAS", "1").tick_after(15).is(1, "hold", "unscalable").says(&["above MAX_REPLICAS"]);
 }
 
 #[test]
@@ -186,11 +186,34 @@ fn a_next_link_to_another_origin_gets_no_token_and_an_endless_one_is_cut_off() {
 }
 
 #[test]
+fn workloads_share_one_list_of_hpas_in_a_tick_and_a_new_hpa_on_any_page_stops_the_next_write() {
+    let mut rig = rig(Kind::Workload, 2, 2).without(&["SCALER_WORKLOAD"]);
+    let hpa = |name: &str| json!({"hpa": {"metadata": {"name": format!("hpa-{name}")}, "spec": {"scaleTargetRef": {"kind": "Deployment", "name": name}}}});
+    for number in 0..300 {
+        let mut cloud = rig.cloud();
+        let id = cloud.arm.add(Kind::Workload, &format!("app{number}"), 2);
+        cloud.arm.get(&id).extra = hpa(&format!("other{number}"));
+    }
+    for name in ["app0", "app1", "app2", "workers"] {
+        rig.set(&format!("SCALER__{name}__WORKLOAD"), &format!("work/deployment/{name}"));
+    }
+    let host = rig.host();
+    assert_eq!(host.tick(), 200);
+    let calls = ["horizontalpodautoscalers", "/deployments/"].map(|url_part| rig.cloud().count("GET", url_part));
+    assert_eq!(calls, [2, 4], "two pages of HPAs, and one call for each workload");
+
+    rig.target(|workload| workload.extra = hpa("workers"));
+    rig.depth(5);
+    rig.cloud().advance(15);
+    assert_eq!((host.tick(), rig.count(), rig.cloud().count("PATCH", "/scale")), (500, 2, 3));
+}
+
+#[test]
 fn a_warm_handler_looks_a_cluster_up_once_and_again_when_it_stops_answering() {
     let rig = rig(Kind::Workload, 2, 2);
     let host = rig.host();
     let lookups = || rig.cloud().count("POST", "listClusterUserCredential");
     assert_eq!((host.tick(), host.tick(), lookups()), (200, 200, 1));
-    rig.cloud().inject("GET", "workers/scale", 1, Effect::Drop);
+    rig.cloud().inject("GET", "deployments/workers", 2, Effect::Drop);
     assert_eq!((host.tick(), host.tick(), lookups()), (500, 200, 2));
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod fleet;
 mod handler;
 mod identity;
+mod in_practice;
 mod init;
 mod job;
 mod kinds;

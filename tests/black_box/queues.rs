@@ -75,6 +75,24 @@ fn several_queues_peeks_add_up_and_an_empty_queue_is_not_peeked() {
     assert_eq!(rig.cloud().count("GET", "peekonly"), 2);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_text_of_peeked_messages_is_not_held_in_memory() {
+    let rig = Rig::new(0, 0).with("SCALER_QUEUE", "big*").with("SCALER_CONCURRENCY", "1");
+    let rig = rig.with("SCALER_REQUEST_TIMEOUT", "15s");
+    let host = rig.host();
+    assert_eq!(host.tick(), 200);
+    let before = host.process.memory_kib("VmHWM");
+
+    // Escaping makes each peek's reply 12 MiB long.
+    rig.cloud().storage.message_text = Some("&quot;".repeat(64 << 10));
+    (0..3).for_each(|number| rig.cloud().storage.set_depth(&format!("big{number}"), 32));
+    rig.cloud().advance(15);
+    assert_eq!((host.tick(), rig.count()), (200, 20));
+    let growth = host.process.memory_kib("VmHWM") - before;
+    assert!(growth < 12 << 10, "the peak grew by {growth} KiB, which is more than one reply");
+}
+
 #[test]
 fn ten_real_jobs_in_flight_keep_ten_workers_and_nothing_is_dequeued() {
     let Some(azurite) = or_skip(Azurite::start(Options::default())) else { return };

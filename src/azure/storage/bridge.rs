@@ -23,6 +23,8 @@ pub struct Bridge {
     /// The role that an identity needs here.
     pub role: &'static str,
     pub max_bytes: usize,
+    /// An XML start tag whose text is dropped from replies as they arrive.
+    pub omits_after: Option<&'static str>,
 }
 
 impl std::fmt::Debug for Bridge {
@@ -56,7 +58,8 @@ impl Bridge {
 
     async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
         let method = if *from.method() == sdk::Method::Put { http::Method::PUT } else { http::Method::GET };
-        let mut request = Request { max_bytes: self.max_bytes, ..Request::new(method, from.url().clone()) };
+        let mut request = Request::new(method, from.url().clone());
+        (request.max_bytes, request.omits_after) = (self.max_bytes, self.omits_after);
         for (name, value) in from.headers().iter() {
             request.set(name.as_str(), value.as_str())?;
         }

@@ -2,37 +2,81 @@
 
 use serde_json::Value;
 
-use super::Session;
+use super::{Reading, Session, is_name};
 use crate::azure::Failure;
 use crate::display::format::one_line;
 
+pub const READ_PERMISSIONS: &str = "Microsoft.Authorization/permissions/read";
+
+/// The fields of a node pool that name another resource, each with what it is and the action that AKS asks for there.
+const POOL_LINKS: [(&str, &str, Option<&str>); 7] = [
+    ("/vnetSubnetID", "subnet", Some("Microsoft.Network/virtualNetworks/subnets/join/action")),
+    ("/podSubnetID", "subnet", Some("Microsoft.Network/virtualNetworks/subnets/join/action")),
+    ("/nodePublicIPPrefixID", "public IP prefix", Some("Microsoft.Network/publicIPPrefixes/join/action")),
+    (
+        "/proximityPlacementGroupID",
+        "proximity placement group",
+        Some("Microsoft.Compute/proximityPlacementGroups/write"),
+    ),
+    ("/capacityReservationGroupID", "capacity reservation group", None),
+    ("/hostGroupID", "host group", None),
+    ("/creationData/sourceResourceId", "snapshot", None),
+];
+
+/// Another resource that each write to the target names, so that Azure may check the identity's rights on it too.
+#[derive(PartialEq)]
+pub struct Link {
+    pub id: String,
+    pub label: &'static str,
+    /// `None` if Azure does not document which action it asks for.
+    pub action: Option<&'static str>,
+}
+
+/// What the identity may do at one scope.
+pub struct Permissions(Vec<Value>);
+
+pub enum AutoscaleSearch {
+    /// The ID of a setting that is on for the target.
+    Found(String),
+    NoneInSubscription,
+    /// Azure may give this to a caller who lacks the right to see any, so alone it proves nothing.
+    EmptyList,
+    /// The other resource groups could not be searched.
+    NoneInGroup,
+}
+
+impl Reading {
+    pub fn links(&self) -> Vec<Link> {
+        let is_id = |id: &&str| id.strip_prefix('/').is_some_and(|id| id.split('/').all(is_name));
+        let link = |(field, label, action): (&str, _, _)| {
+            Some(Link { id: self.basis.pointer(field)?.as_str().filter(is_id)?.into(), label, action })
+        };
+        let mut links: Vec<Link> = POOL_LINKS.into_iter().filter_map(link).collect();
+        links.dedup();
+        links
+    }
+}
+
+impl Permissions {
+    pub fn allow(&self, action: &str) -> bool {
+        // In a role's pattern, `*` stands for any text, slashes included.
+        let lists = |patterns: &Value| {
+            let mut patterns = patterns.as_array().into_iter().flatten().filter_map(Value::as_str);
+            patterns.any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(action))
+        };
+        self.0.iter().any(|permission| lists(&permission["actions"]) && !lists(&permission["notActions"]))
+    }
+}
+
 impl Session<'_> {
-    /// The actions of the kind's role that our identity lacks on the target, found without writing.
-    pub async fn missing_actions(&self) -> Result<Vec<&'static str>, Failure> {
-        let api = self.arm();
-        let url = api.url(
-            &format!("{}/providers/Microsoft.Authorization/permissions", self.target.id.path),
-            &[("api-version", "2022-04-01")],
-        );
-        let permissions = api.list(url, Value::clone).await?;
-        let lists = |permission: &Value, field: &str, action: &str| {
-            permission[field]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .any(|pattern| matches(pattern, action))
-        };
-        let allowed = |action: &str| {
-            permissions
-                .iter()
-                .any(|permission| lists(permission, "actions", action) && !lists(permission, "notActions", action))
-        };
-        Ok(self.target.profile().actions.iter().copied().filter(|action| !allowed(action)).collect())
+    /// Finds out what the identity may do to this resource without trying any of it.
+    pub async fn permissions(&self, id: &str) -> Result<Permissions, Failure> {
+        let (api, path) = (self.arm(), format!("{id}/providers/Microsoft.Authorization/permissions"));
+        api.list(api.url(&path, &[("api-version", "2022-04-01")]), Value::clone).await.map(Permissions)
     }
 
-    /// The ID of an Azure Monitor autoscale setting that is on for the target. It may be in any resource group.
-    pub async fn autoscale_setting(&self) -> Result<Option<String>, Failure> {
+    /// Looks for an Azure Monitor autoscale setting that is on for the target. It may be in any resource group.
+    pub async fn find_autoscale_setting(&self) -> Result<AutoscaleSearch, Failure> {
         let (api, id) = (self.arm(), &self.target.id);
         let aims_here = |setting: &Value| {
             let properties = &setting["properties"];
@@ -40,22 +84,16 @@ impl Session<'_> {
                 && properties["enabled"] == true;
             here.then(|| one_line(setting["id"].as_str().or(setting["name"].as_str()).unwrap_or("with no ID"), 400))
         };
-        let find_in = async |scope: String| {
-            let url = api.url(
-                &format!("{scope}/providers/Microsoft.Insights/autoscalesettings"),
-                &[("api-version", "2022-10-01")],
-            );
-            Ok::<_, Failure>(api.list(url, aims_here).await?.into_iter().flatten().next())
+        let list_in = async |scope: String| {
+            let path = format!("{scope}/providers/Microsoft.Insights/autoscalesettings");
+            api.list(api.url(&path, &[("api-version", "2022-10-01")]), aims_here).await
         };
-        match find_in(format!("/subscriptions/{}", id.subscription)).await {
-            // Finding none in the target's own group settles nothing.
-            Err(failure) => find_in(id.group_path()).await?.map(Some).ok_or(failure),
-            found => found,
-        }
+        let (settings, otherwise) = match list_in(format!("/subscriptions/{}", id.subscription)).await {
+            Ok(settings) if settings.is_empty() => (settings, AutoscaleSearch::EmptyList),
+            Ok(settings) => (settings, AutoscaleSearch::NoneInSubscription),
+            Err(failure) if failure.is_throttled() => return Err(failure),
+            Err(_) => (list_in(id.group_path()).await?, AutoscaleSearch::NoneInGroup),
+        };
+        Ok(settings.into_iter().flatten().next().map_or(otherwise, AutoscaleSearch::Found))
     }
-}
-
-/// `*` stands for any text, slashes included.
-fn matches(pattern: &str, action: &str) -> bool {
-    wildmatch::WildMatch::new_case_insensitive(pattern).matches(action)
 }

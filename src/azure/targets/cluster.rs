@@ -2,17 +2,15 @@
 //!
 //! The kubeconfig may hold an admin's key or a command to run. Only its server and CA are kept, and none of it is quoted.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::Method;
-use tokio::sync::Mutex;
 use url::Url;
 use yaml_rust2::parser::{Event, Parser};
 
 use super::Session;
+use super::hpa::Hpas;
+use super::shared::{Keep, SharedAnswers};
 use crate::azure::api::{Call, document};
 use crate::azure::http::{Route, may_carry_token};
 use crate::azure::identity::Selector;
@@ -24,34 +22,32 @@ pub struct Cluster {
     pub route: Route,
 }
 
-/// The round in which it was looked up, and what came of it.
-type Lookup = Option<(u64, Result<Cluster, Failure>)>;
+/// A cluster's ID in lower case, and the identity that asks, since two identities may be allowed to see different things.
+type ClusterKey = (String, Selector);
 
-type ClusterAndIdentity = (String, Selector);
-
-/// One look-up serves all of a cluster's workloads, for as long as its server answers.
+/// What the workloads of one cluster have in common, so that it is fetched once for all of them.
 #[derive(Default)]
-pub struct Clusters(Mutex<HashMap<ClusterAndIdentity, Arc<Mutex<Lookup>>>>);
+pub struct Clusters {
+    servers: SharedAnswers<ClusterKey, Cluster>,
+    /// By namespace.
+    pub(super) hpas: SharedAnswers<(ClusterKey, String), Hpas>,
+    /// The version and kind of each custom resource, by its `plural.group`.
+    pub(super) custom_kinds: SharedAnswers<(ClusterKey, String), (String, String)>,
+}
+
+pub(super) fn key(session: &Session<'_>) -> ClusterKey {
+    (session.target.id.path.to_lowercase(), session.target.identity.clone())
+}
 
 impl Clusters {
-    async fn slot(&self, session: &Session<'_>) -> Arc<Mutex<Lookup>> {
-        let key = (session.target.id.path.to_lowercase(), session.target.identity.clone());
-        self.0.lock().await.entry(key).or_default().clone()
-    }
-
+    /// One look-up serves all of a cluster's workloads, for as long as its server answers.
     pub(super) async fn find(&self, session: &Session<'_>) -> Result<Cluster, Failure> {
-        let (slot, round) = (self.slot(session).await, session.azure.tokens.round());
-        let mut lookup = slot.lock().await;
-        match &*lookup {
-            Some((when, outcome)) if outcome.is_ok() || *when == round => outcome.clone(),
-            _ => lookup.insert((round, look_up(session).await)).1.clone(),
-        }
+        self.servers.get(key(session), session.azure.tokens.round(), Keep::UntilForgotten, look_up(session)).await
     }
 
-    /// Its address or CA may have changed.
+    /// This is for a server that stopped answering, since its address or CA may have changed.
     pub(super) async fn forget(&self, session: &Session<'_>) {
-        let round = session.azure.tokens.round();
-        self.slot(session).await.lock().await.take_if(|(when, _)| *when != round);
+        self.servers.forget(key(session), session.azure.tokens.round()).await;
     }
 }
 

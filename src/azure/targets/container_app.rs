@@ -5,10 +5,14 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Limit, PastChange, Profile, Provisioning, Reading, Refusal, Session, Written, count_at, is_name};
-use crate::azure::api::Call;
+use super::{
+    Limit, PastChange, Profile, Provisioning, Reading, Refusal, Session, Written, count_at, is_name, is_one_of,
+};
+use crate::azure::api::{Api, Call};
 use crate::azure::{Failure, Fault};
 use crate::display::format::span;
+
+const LIST_REPLICAS: &str = "Microsoft.App/containerApps/revisions/replicas/read";
 
 pub const PROFILE: Profile = Profile {
     label: "Container App",
@@ -21,6 +25,7 @@ pub const PROFILE: Profile = Profile {
         "Microsoft.App/containerApps/start/action",
         "Microsoft.App/containerApps/stop/action",
     ],
+    optional_actions: &[LIST_REPLICAS],
     restarts_replicas: true,
     pace: Some(pace),
     ..Profile::USUAL
@@ -30,7 +35,36 @@ pub const PROFILE: Profile = Profile {
 const BETWEEN_REVISIONS: Duration = Duration::from_secs(180);
 
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
-    let app = session.get("").await?;
+    let (mut reading, revision) = describe(session.get("").await?)?;
+    if reading.basis["stopped"] == true {
+        return Ok(Reading { current: 0, ready: Some(0), ..reading });
+    }
+    let revision = read_revision(session, revision);
+    if !reading.basis["pinned"].is_null() || reading.refusal.is_some() {
+        let mut replicas = 0;
+        let count = async {
+            let revision = revision.await?;
+            replicas = revision.replicas;
+            count_ready(session, revision).await
+        };
+        session.read_ready(&mut reading, count).await;
+        if reading.basis["pinned"].is_null() {
+            reading.current = reading.current.max(replicas);
+        }
+        return Ok(reading);
+    }
+    // Until the first write pins the app, the platform's default rule may be running more than the minimum. Only the
+    // revision tells how many, so without it the count is unknown.
+    let revision = revision.await.map_err(|failure| {
+        failure.advise("The app's minimum and maximum differ, so only its revision tells how many replicas it has.")
+    })?;
+    reading.current = reading.current.max(revision.replicas);
+    session.read_ready(&mut reading, count_ready(session, revision)).await;
+    Ok(reading)
+}
+
+/// The reading with the app's minimum as its count, and the name of the revision that runs its replicas.
+fn describe(app: Value) -> Result<(Reading, Option<String>), Failure> {
     let properties = &app["properties"];
     let scale = &properties["template"]["scale"];
     if !properties["template"].is_object() {
@@ -38,18 +72,14 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     }
     let minimum = if scale["minReplicas"].is_null() { 0 } else { count_at(scale, "/minReplicas")? };
     let pinned = Some(minimum).filter(|minimum| scale["maxReplicas"] == *minimum);
-    let stopped = properties["runningStatus"] == "Stopped";
-    let ready = if stopped { Some(0) } else { replicas(session, properties).await };
-
-    // Until the first write pins it, the platform's default rule may be running more than the minimum.
-    let current = if stopped { 0 } else { pinned.unwrap_or(ready.map_or(minimum, |ready| ready.max(minimum))) };
     let mut reading =
-        Reading { ready, highest: Some(1000), refusal: refusal(properties), ..Reading::of_resource(current, &app) };
-    if properties["runningStatus"] == "Progressing" {
+        Reading { highest: Some(1000), refusal: refusal(properties), ..Reading::of_resource(minimum, &app) };
+    if is_one_of(&properties["runningStatus"], &["Progressing"]) {
         reading.provisioning = Provisioning::Busy;
     }
-    reading.basis = json!({"stopped": stopped, "pinned": pinned});
-    Ok(reading)
+    reading.basis = json!({"stopped": is_one_of(&properties["runningStatus"], &["Stopped"]), "pinned": pinned});
+    let named = |field: &&str| properties[field].as_str().filter(|name| is_name(name));
+    Ok((reading, ["latestReadyRevisionName", "latestRevisionName"].iter().find_map(named).map(String::from)))
 }
 
 fn refusal(properties: &Value) -> Option<Refusal> {
@@ -66,14 +96,42 @@ fn refusal(properties: &Value) -> Option<Refusal> {
                 .into(),
         ))
     } else {
-        (properties["runningStatus"] == "Suspended")
+        is_one_of(&properties["runningStatus"], &["Suspended"])
             .then(|| Refusal::Unscalable("the Container App is suspended".into()))
     }
 }
 
-async fn replicas(session: &Session<'_>, properties: &Value) -> Option<u32> {
-    let name = properties["latestReadyRevisionName"].as_str().filter(|name| is_name(name))?;
-    count_at(&session.get(&format!("/revisions/{name}")).await.ok()?, "/properties/replicas").ok()
+struct Revision {
+    name: String,
+    /// This counts pods, whether their containers are ready or have crashed.
+    replicas: u32,
+    healthy: bool,
+}
+
+async fn read_revision(session: &Session<'_>, name: Option<String>) -> Result<Revision, Failure> {
+    let name = name.ok_or_else(|| Failure::new(Fault::Unknown, "the reply names no revision"))?;
+    let revision = session.get(&format!("/revisions/{name}")).await?;
+    let properties = &revision["properties"];
+    let absent_or = |field: &str, words: &[&str]| properties[field].is_null() || is_one_of(&properties[field], words);
+    let healthy = absent_or("healthState", &["Healthy", "None"])
+        && absent_or("runningState", &["Running", "RunningAtMaxScale"])
+        && absent_or("provisioningState", &["Provisioned"]);
+    Ok(Revision { name, replicas: count_at(&revision, "/properties/replicas")?, healthy })
+}
+
+/// Listing the replicas takes another call and another right, so it is done only when the revision shows trouble.
+async fn count_ready(session: &Session<'_>, revision: Revision) -> Result<u32, Failure> {
+    if revision.healthy || revision.replicas == 0 {
+        return Ok(revision.replicas);
+    }
+    let is_ready = |replica: &Value| {
+        let containers = replica["properties"]["containers"].as_array().filter(|containers| !containers.is_empty());
+        u32::from(containers.is_some_and(|containers| containers.iter().all(|container| container["ready"] == true)))
+    };
+    let api = Api { needs: &|| format!("{LIST_REPLICAS} on the app"), ..session.arm() };
+    let listed = api.list(session.url(&format!("/revisions/{}/replicas", revision.name)), is_ready).await;
+    let advice = format!("The revision {} is not healthy, so its replicas may not be working.", revision.name);
+    Ok(listed.map_err(|failure| failure.advise(&advice))?.into_iter().sum())
 }
 
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {

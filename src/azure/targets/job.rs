@@ -1,47 +1,53 @@
 //! Container Apps jobs. A replica here is an execution, which is started and never stopped.
 
-use std::collections::BTreeMap;
-
 use futures::future::join_all;
 use http::Method;
+use serde_json::Value;
 
-use super::{Profile, Reading, Refusal, Session, Written};
+use super::{Profile, Provisioning, Reading, Refusal, Session, Written, executions, is_one_of};
+use crate::azure::Failure;
 use crate::azure::api::Call;
-use crate::azure::{Failure, Fault};
 
 pub const PROFILE: Profile = Profile {
     label: "Container Apps job",
     resource_type: "Microsoft.App/jobs",
     api_version: "2025-01-01",
     actions: &["Microsoft.App/jobs/read", "Microsoft.App/jobs/executions/read", "Microsoft.App/jobs/start/action"],
+    optional_actions: &["Microsoft.App/jobs/execution/read"],
     starts_runs: true,
     ..Profile::USUAL
 };
 
-/// Any other status, known or not, may still be working.
-const FINISHED: [&str; 3] = ["Succeeded", "Failed", "Stopped"];
 const MAX_BATCH: usize = 32;
 
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
-    let job = session.get("").await?;
-    // The service cannot filter this list. New executions shift its pages, so one may be listed twice.
-    let api = session.arm();
-    let listed = api.list(session.url("/executions"), |execution| {
-        let status = execution["properties"]["status"].as_str().unwrap_or_default();
-        Some((execution["name"].as_str()?.to_owned(), (!FINISHED.contains(&status), status == "Running")))
-    });
-    let executions: Option<BTreeMap<String, (bool, bool)>> = listed.await?.into_iter().collect();
-    let executions =
-        executions.ok_or_else(|| Failure::new(Fault::Unknown, "the list holds an execution with no name"))?;
+    let mut reading = describe(session.get("").await?);
+    let count = executions::count(session).await?;
+    if count.running.is_none() {
+        // The tick starts nothing on a busy job, and a count that is not complete may be too low.
+        reading.provisioning = Provisioning::Busy;
+    }
+    reading.warnings.extend(count.warning);
+    Ok(Reading {
+        current: count.unfinished,
+        ready: count.running,
+        ready_failure: count.interrupted_by,
+        runs: count.names,
+        notes: count.notes,
+        ..reading
+    })
+}
 
-    let mut reading = Reading::of_resource(executions.values().map(|(active, _)| u32::from(*active)).sum(), &job);
-    reading.ready = Some(executions.values().map(|(_, running)| u32::from(*running)).sum());
-    reading.runs = executions.into_keys().collect();
-    let configuration = &job["properties"]["configuration"];
-    if configuration["triggerType"].as_str().is_some_and(|trigger| trigger.eq_ignore_ascii_case("event")) {
+/// All of the reading but its counts.
+fn describe(job: Value) -> Reading {
+    let mut reading = Reading::of_resource(0, &job);
+    let (properties, configuration) = (&job["properties"], &job["properties"]["configuration"]);
+    // Azure's specification and its SDKs disagree on the name of a job's status.
+    let suspended = ["runningState", "runningStatus"].iter().any(|field| is_one_of(&properties[field], &["Suspended"]));
+    if is_one_of(&configuration["triggerType"], &["Event"]) {
         reading.refusal =
             Some(Refusal::Rival("the job is event-triggered, so its own rules start it; make it a Manual job".into()));
-    } else if job["properties"]["runningState"] == "Suspended" {
+    } else if suspended {
         reading.refusal = Some(Refusal::Unscalable("the job is suspended; resume it first".into()));
     }
     if let Some(replicas) =
@@ -49,10 +55,11 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     {
         reading.warnings.push(format!("the counts here are executions, and each runs {replicas} replicas"));
     }
-    Ok(reading)
+    reading
 }
 
-/// A start has no idempotency key, so none is ever sent again. Batches of 1, 2, 4 keep a refusal from being repeated.
+/// A start has no idempotency key, so none is ever sent again. The batches grow as 1, 2, 4 and so on, so that a job
+/// which refuses every start is asked only once.
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
     let wanted = count.saturating_sub(reading.current) as usize;
     let (mut written, mut batch) = (Written::default(), 1);
@@ -67,10 +74,8 @@ pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Resu
                 }
                 Err(failure) => {
                     written.started.extend(failure.may_have_landed().then_some(None));
-                    written.stopped_by = written
-                        .stopped_by
-                        .filter(|first| matches!(first.fault, Fault::Throttled { .. }))
-                        .or(Some(failure));
+                    written.stopped_by =
+                        written.stopped_by.into_iter().chain([failure]).reduce(Failure::or_longer_wait);
                 }
             }
         }

@@ -3,6 +3,8 @@
 mod audit;
 pub mod cluster;
 mod container_app;
+mod executions;
+mod hpa;
 mod id;
 mod job;
 mod node_pool;
@@ -10,10 +12,12 @@ mod plan;
 mod reading;
 mod scale_set;
 mod session;
+mod shared;
 mod workload;
 
 use std::time::Duration;
 
+pub use audit::{AutoscaleSearch, Link, Permissions, READ_PERMISSIONS};
 pub use cluster::Clusters;
 pub use id::ResourceId;
 pub use reading::{Provisioning, Reading, Refusal, Written};
@@ -21,7 +25,7 @@ pub use session::Session;
 pub use workload::Workload;
 
 use id::is_name;
-use reading::count_at;
+use reading::{count_at, is_one_of};
 
 use super::Failure;
 use super::identity::Selector;
@@ -79,8 +83,10 @@ pub struct Profile {
     pub label: &'static str,
     pub resource_type: &'static str,
     pub api_version: &'static str,
-    /// What its least-privilege role allows.
+    /// The actions that scaling any target of this kind takes.
     pub actions: &'static [&'static str],
+    /// Actions that only some targets need, and only to be read more exactly or with fewer calls.
+    pub optional_actions: &'static [&'static str],
     /// Resource Manager requests that one read usually takes.
     pub read_cost: u32,
     pub scales_out_while_busy: bool,
@@ -116,6 +122,7 @@ impl Profile {
         resource_type: "",
         api_version: "",
         actions: &[],
+        optional_actions: &[],
         read_cost: 2,
         scales_out_while_busy: false,
         starts_runs: false,
@@ -124,6 +131,11 @@ impl Profile {
         monitor_can_scale: false,
         pace: None,
     };
+
+    /// What its least-privilege role allows. The last action lets `doctor` check the others without trying them.
+    pub fn role_actions(&self) -> Vec<&'static str> {
+        [self.actions, self.optional_actions, &[READ_PERMISSIONS]].concat()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -156,7 +168,7 @@ mod tests {
         let roles: serde_json::Value = serde_json::from_str(include_str!("../../../infra/roles.json")).unwrap();
         for profile in Kind::ALL.iter().map(|kind| kind.profile()) {
             let role = &roles[profile.resource_type.to_lowercase()];
-            assert_eq!((&role["label"], &role["actions"]), (&profile.label.into(), &profile.actions.into()));
+            assert_eq!((&role["label"], &role["actions"]), (&profile.label.into(), &profile.role_actions().into()));
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Limit, PastChange, Profile, Reading, Refusal, Session, Written, count_at};
-use crate::azure::Failure;
+use super::{Limit, PastChange, Profile, Reading, Refusal, Session, Written, count_at, is_one_of};
 use crate::azure::api::Call;
+use crate::azure::{Failure, refusal};
 
 pub const PROFILE: Profile = Profile {
     label: "AKS node pool",
@@ -38,14 +38,39 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     }
     let mut reading = Reading::of_resource(count?, &pool);
     (reading.lowest, reading.highest) = ((properties["mode"] == "System").into(), Some(1000));
+    let was_upgrading = session.notes["upgrading"] == true;
     if properties["enableAutoScaling"] == true {
         reading.refusal =
             Some(Refusal::Rival("the cluster autoscaler scales this pool; turn it off for the pool".into()));
     } else if properties["powerState"]["code"] == "Stopped" {
         reading.refusal = Some(Refusal::Unscalable("the pool is stopped; start it first".into()));
+    } else if let Some(what) = interrupted_operation(properties, was_upgrading) {
+        // The usual warning about a failed target says that scaling goes on, which is not so here.
+        reading.warnings.clear();
+        reading.refusal = Some(Refusal::Unscalable(format!(
+            "{what}, and any write would resume it, draining and replacing nodes. When that is safe, finish it with \
+             `az aks nodepool update`; scaling goes on once the pool is Succeeded"
+        )));
+    }
+    let state = properties["provisioningState"].as_str().unwrap_or_default().to_lowercase();
+    if state.starts_with("upgrading") || (was_upgrading && !matches!(state.as_str(), "succeeded" | "scaling")) {
+        reading.notes = json!({"upgrading": true});
     }
     reading.basis = pool["properties"].take();
     Ok(reading)
+}
+
+/// A pool that failed for another cause, such as a scale-out of ours with no capacity, is still scaled.
+fn interrupted_operation(properties: &Value, was_upgrading: bool) -> Option<&'static str> {
+    let state = &properties["provisioningState"];
+    if is_one_of(state, &["Canceled", "Cancelled"]) {
+        return Some("the pool is Canceled: an upgrade or another operation on it was stopped");
+    }
+    // An upgrade can also fail with the code of its cause, such as a quota. Then only an earlier read shows what it was.
+    let codes = refusal::codes(&properties["status"]["provisioningError"]);
+    let upgrade_failed = was_upgrading || codes.iter().any(|code| code.to_lowercase().contains("upgrade"));
+    (is_one_of(state, &["Failed"]) && upgrade_failed)
+        .then_some("the pool is Failed: its upgrade stopped part of the way")
 }
 
 /// There is no PATCH, so every field that was read goes back, known to us or not.

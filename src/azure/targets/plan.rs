@@ -45,8 +45,7 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     if properties["status"] == "Pending" || properties["status"] == "Creating" {
         reading.provisioning = Provisioning::Busy;
     }
-    // Azure's documents say three for a zone-redundant plan. One that runs on two shows that two is allowed there.
-    reading.lowest = if properties["zoneRedundant"] == true { reading.current.clamp(2, 3) } else { 1 };
+    reading.lowest = if properties["zoneRedundant"] == true { 2 } else { 1 };
     reading.highest = count_at(&plan, "/properties/maximumNumberOfWorkers").ok().filter(|most| *most >= reading.lowest);
     if properties["elasticScaleEnabled"] == true {
         let why = "the plan has automatic (elastic) scaling on; set its scale-out method to Manual";

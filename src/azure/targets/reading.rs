@@ -18,7 +18,7 @@ pub struct Reading {
     /// Why this target must not be written.
     pub refusal: Option<Refusal>,
     pub warnings: Vec<String>,
-    /// For a kind that starts runs: the name of each one listed, finished or not.
+    /// For a kind that starts runs: the name of each one that is unfinished, or that may be new since the last read.
     pub runs: Vec<String>,
     /// What the kind wants to be handed at its next read. It is stored, so it must be small and hold no secret.
     pub notes: Value,
@@ -75,6 +75,10 @@ impl Reading {
         self.refusal.clone().or_else(|| (self.lowest > max).then(too_low))
     }
 
+    pub(super) fn set_ready(&mut self, count: Result<u32, Failure>) {
+        (self.ready, self.ready_failure) = (count.as_ref().ok().copied(), count.err());
+    }
+
     pub(super) fn refused(current: u32, refusal: Refusal) -> Self {
         Self { refusal: Some(refusal), ..Self::of_count(current) }
     }
@@ -82,7 +86,7 @@ impl Reading {
     pub(super) fn of_resource(current: u32, resource: &Value) -> Self {
         let state = resource["properties"]["provisioningState"].as_str().map(str::to_lowercase);
         let provisioning = match state.as_deref() {
-            None | Some("succeeded" | "canceled") => Provisioning::Settled,
+            None | Some("succeeded" | "canceled" | "cancelled") => Provisioning::Settled,
             Some("failed") => Provisioning::Failed,
             Some(_) => Provisioning::Busy,
         };
@@ -90,6 +94,11 @@ impl Reading {
         let warnings = (provisioning == Provisioning::Failed).then(|| failed.into()).into_iter().collect();
         Self { provisioning, warnings, ..Self::of_count(current) }
     }
+}
+
+/// Whether this is one of these words. Azure does not keep to one letter case in the values of its enumerations.
+pub(super) fn is_one_of(value: &Value, words: &[&str]) -> bool {
+    value.as_str().is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
 }
 
 /// A count that is absent, negative or not a number is an error, never zero.

@@ -3,9 +3,11 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Profile, Reading, Refusal, Session, Written, count_at};
-use crate::azure::Failure;
-use crate::azure::api::Call;
+use super::{Profile, Provisioning, Reading, Refusal, Session, Written, count_at, is_one_of};
+use crate::azure::api::{Api, Call};
+use crate::azure::{Failure, Fault};
+
+const LIST_UNIFORM_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read";
 
 pub const PROFILE: Profile = Profile {
     label: "scale set",
@@ -16,38 +18,94 @@ pub const PROFILE: Profile = Profile {
         "Microsoft.Compute/virtualMachineScaleSets/write",
         "Microsoft.Compute/virtualMachineScaleSets/instanceView/read",
     ],
+    optional_actions: &[LIST_UNIFORM_VMS],
     // A later write supersedes a running one, and adding VMs takes minutes that a growing queue cannot wait.
     scales_out_while_busy: true,
     monitor_can_scale: true,
     ..Profile::USUAL
 };
 
+const EVICTION_ADVICE: &str =
+    "Evicted VMs stay in the count and do no work. Delete them, and give the set the eviction policy Delete";
+
+/// The call that tells which VMs are ready.
+#[derive(Clone, Copy, PartialEq)]
+enum ReadySource {
+    /// A Uniform set's summary takes one call, but it counts a deallocated VM as provisioned.
+    Summary,
+    /// Only a list of VMs shows their power states, which matters when evictions deallocate them.
+    UniformList,
+    /// A Flexible set refuses `instanceView`, so its VMs are listed from the resource group.
+    FlexibleList,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Machine {
+    Ready,
+    Deallocated,
+    NotReady,
+    /// The list gave no status for it.
+    Unknown,
+}
+
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
-    let set = session.get("").await?;
-    let flexible = set["properties"]["orchestrationMode"] == "Flexible";
-    if flexible && set["sku"].is_null() {
-        return Ok(Reading::refused(
-            0,
-            Refusal::Unscalable("this Flexible scale set has no VM profile, so it has no capacity to set".into()),
-        ));
+    let (mut reading, source, keeps_evicted) = describe(session.get("").await?)?;
+    if reading.current == 0 {
+        return Ok(Reading { ready: Some(0), ..reading });
+    }
+    let (settled, mut deallocated) = (reading.provisioning == Provisioning::Settled, 0);
+    let count = async {
+        if source == ReadySource::Summary {
+            return count_provisioned(session, settled).await;
+        }
+        let machines = list_machines(session, source, settled).await?;
+        let count = |state| machines.iter().filter(|machine| **machine == state).count() as u32;
+        deallocated = count(Machine::Deallocated);
+        Ok(count(Machine::Ready))
+    };
+    session.read_ready(&mut reading, count).await;
+    let warning = match reading.ready {
+        None if keeps_evicted => Some(format!(
+            "this Spot set deallocates VMs on eviction, and how many still run is unknown. {EVICTION_ADVICE}"
+        )),
+        _ if deallocated == 0 => None,
+        _ if keeps_evicted => {
+            Some(format!("Spot eviction has deallocated {deallocated} of the VMs. {EVICTION_ADVICE}"))
+        }
+        _ => Some(format!(
+            "deallocated VMs stay in the count and do no work; start or delete the {deallocated} in this set"
+        )),
+    };
+    reading.warnings.extend(warning);
+    Ok(reading)
+}
+
+/// All of the reading but its ready count, where to get that count, and whether evicted VMs stay in the set.
+fn describe(set: Value) -> Result<(Reading, ReadySource, bool), Failure> {
+    let (properties, vm_profile) = (&set["properties"], &set["properties"]["virtualMachineProfile"]);
+    // Deallocate is the default policy, so a Spot set that names none keeps its evicted VMs too.
+    let keeps_evicted = is_one_of(&vm_profile["priority"], &["Spot", "SpotPlus", "Low"])
+        && !is_one_of(&vm_profile["evictionPolicy"], &["Delete"]);
+    let source = match is_one_of(&properties["orchestrationMode"], &["Flexible"]) {
+        true => ReadySource::FlexibleList,
+        false if keeps_evicted => ReadySource::UniformList,
+        false => ReadySource::Summary,
+    };
+    if source == ReadySource::FlexibleList && set["sku"].is_null() {
+        let why = "this Flexible scale set has no VM profile, so it has no capacity to set";
+        return Ok((Reading::refused(0, Refusal::Unscalable(why.into())), source, keeps_evicted));
     }
     let mut reading = Reading::of_resource(count_at(&set, "/sku/capacity")?, &set);
-    reading.highest = Some(if set["properties"]["singlePlacementGroup"] == true { 100 } else { 1000 });
-    reading.ready = match reading.current {
-        0 => Some(0),
-        _ if flexible => ready_flexible(session).await,
-        _ => ready_uniform(session).await,
-    };
+    reading.highest = Some(if properties["singlePlacementGroup"] == true { 100 } else { 1000 });
     reading.refusal = rival(&set).map(Refusal::Rival);
-    if set["properties"]["overprovision"] == true && set["properties"]["doNotRunExtensionsOnOverprovisionedVMs"] != true
-    {
+    if properties["overprovision"] == true && properties["doNotRunExtensionsOnOverprovisionedVMs"] != true {
         reading.warnings.push(
             "overprovisioning is on: spare VMs may take messages and then be deleted. Set overprovision to false"
                 .into(),
         );
     }
-    reading.basis = set["etag"].clone();
-    Ok(reading)
+    reading.basis = set["etag"].as_str().into();
+    Ok((reading, source, keeps_evicted))
 }
 
 fn rival(set: &Value) -> Option<String> {
@@ -61,30 +119,50 @@ fn rival(set: &Value) -> Option<String> {
     })
 }
 
-async fn ready_uniform(session: &Session<'_>) -> Option<u32> {
-    let view = session.get("/instanceView").await.ok()?;
-    let summary = view["virtualMachine"]["statusesSummary"].as_array()?;
-    let provisioned = |status: &&Value| status["code"] == "ProvisioningState/succeeded";
-    summary.iter().find(provisioned).map_or(Some(0), |status| count_at(status, "/count").ok())
+/// A settled set with a capacity has VMs. A reply that shows none is incomplete, and does not mean that none is ready.
+fn shows_no_vms() -> Failure {
+    Failure::new(Fault::Unknown, "the reply gives the state of none of the set's VMs")
 }
 
-/// A Flexible set refuses `instanceView`, so its VMs are listed.
-async fn ready_flexible(session: &Session<'_>) -> Option<u32> {
-    let (api, id) = (session.arm(), &session.target.id);
+async fn count_provisioned(session: &Session<'_>, settled: bool) -> Result<u32, Failure> {
+    let view = session.get("/instanceView").await?;
+    let summary = view["virtualMachine"]["statusesSummary"].as_array();
+    let summary = summary.filter(|summary| !(settled && summary.is_empty())).ok_or_else(shows_no_vms)?;
+    let provisioned = |status: &&Value| is_one_of(&status["code"], &["ProvisioningState/succeeded"]);
+    summary.iter().find(provisioned).map_or(Ok(0), |status| count_at(status, "/count"))
+}
+
+async fn list_machines(session: &Session<'_>, source: ReadySource, settled: bool) -> Result<Vec<Machine>, Failure> {
+    let id = &session.target.id;
     let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.path);
-    let query = [("api-version", session.api_version()), ("$filter", &filter), ("$expand", "instanceView")];
-    let url = api.url(&format!("{}/providers/Microsoft.Compute/virtualMachines", id.group_path()), &query);
-    let is_ready = |machine: &Value| {
-        let has = |code: &str| {
-            machine["properties"]["instanceView"]["statuses"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|status| status["code"] == code)
-        };
-        u32::from(has("ProvisioningState/succeeded") && has("PowerState/running"))
+    let mut query = vec![("api-version", session.api_version()), ("$expand", "instanceView")];
+    let (path, right) = if source == ReadySource::FlexibleList {
+        query.push(("$filter", &filter));
+        let right =
+            "the role \"queue-scaler VM list\" on the resource group, which listVirtualMachines grants in the Bicep";
+        (format!("{}/providers/Microsoft.Compute/virtualMachines", id.group_path()), right.to_owned())
+    } else {
+        (format!("{}/virtualMachines", id.path), format!("{LIST_UNIFORM_VMS} on the scale set"))
     };
-    Some(api.list(url, is_ready).await.ok()?.into_iter().sum())
+    let api = Api { needs: &|| right.clone(), ..session.arm() };
+    let machines = api.list(api.url(&path, &query), machine).await?;
+    // Resource Manager may answer a caller who lacks the right with an empty list, and not with 403.
+    if machines.iter().all(|machine| *machine == Machine::Unknown) && settled {
+        return Err(shows_no_vms().advise(&format!("Check that the scaler's identity has {right}.")));
+    }
+    Ok(machines)
+}
+
+fn machine(document: &Value) -> Machine {
+    let Some(statuses) = document["properties"]["instanceView"]["statuses"].as_array() else { return Machine::Unknown };
+    let has = |codes: &[&str]| statuses.iter().any(|status| is_one_of(&status["code"], codes));
+    if has(&["PowerState/deallocated"]) {
+        Machine::Deallocated
+    } else if has(&["ProvisioningState/succeeded"]) && has(&["PowerState/running"]) {
+        Machine::Ready
+    } else {
+        Machine::NotReady
+    }
 }
 
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {

@@ -44,7 +44,9 @@ impl<'a> Session<'a> {
     }
 
     pub async fn read(&self) -> Result<Reading, Failure> {
-        self.target.id.kind.read(self).await.map_err(|failure| self.explain(failure, "reading"))
+        let reading = self.target.id.kind.read(self).await.map_err(|failure| self.explain(failure, "reading"))?;
+        let ready_failure = reading.ready_failure.map(|failure| failure.during("counting the ready replicas"));
+        Ok(Reading { ready_failure, ..reading })
     }
 
     /// Taking the reading makes a write without a fresh read impossible to express.
@@ -89,6 +91,13 @@ impl<'a> Session<'a> {
 
     pub(super) async fn get(&self, below: &str) -> Result<Value, Failure> {
         self.arm().get(self.url(below)).await
+    }
+
+    /// Fills in the ready count, or why it is unknown. `count` is not run while a `Retry-After` stands for its calls.
+    pub(super) async fn read_ready(&self, reading: &mut Reading, count: impl Future<Output = Result<u32, Failure>>) {
+        if !self.skips_ready {
+            reading.set_ready(count.await);
+        }
     }
 
     pub(super) fn arm_for_writes(&self) -> Api<'_> {

@@ -1,20 +1,21 @@
 //! Kubernetes workloads on AKS, through their `/scale` subresource.
 
 use http::Method;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-use super::cluster::Cluster;
-use super::{Profile, Reading, Refusal, Session, Written, count_at, is_name};
+use super::cluster::{self, Cluster};
+use super::hpa::Hpas;
+use super::shared::Keep;
+use super::{Profile, Reading, Refusal, Session, Written, is_name};
 use crate::azure::api::{Api, Call};
 use crate::azure::{Failure, Fault};
-use crate::display::format::one_line;
 
 pub const PROFILE: Profile = Profile {
     label: "AKS workload",
     resource_type: "Microsoft.ContainerService/managedClusters",
     api_version: "2024-09-01",
     actions: &["Microsoft.ContainerService/managedClusters/listClusterUserCredential/action"],
-    read_cost: 3,
     holds_workloads: true,
     ..Profile::USUAL
 };
@@ -72,7 +73,7 @@ async fn on_cluster<T>(
     let Cluster { server, route } = session.azure.clusters.find(session).await?;
     let needs = || {
         format!(
-            "get and patch on {workload}/scale: apply infra/kubernetes-role.yaml, or with Azure RBAC assign the role \
+            "get on {workload}, get and patch on its /scale, and list on HPAs: apply infra/kubernetes-role.yaml, or with Azure RBAC assign the role \
              \"queue-scaler AKS {}\" on the namespace. The cluster must use Entra ID",
             workload.plural
         )
@@ -82,45 +83,102 @@ async fn on_cluster<T>(
             session.azure.clusters.forget(session).await;
             Err(failure.advise("A private cluster, or one with authorized IP ranges, must let this app in."))
         }
-        Err(failure) if failure.status == Some(409) => Err(Failure { fault: Fault::Conflict, ..failure }),
+        Err(failure) if failure.fault == Fault::Busy => Err(Failure { fault: Fault::Conflict, ..failure }),
         outcome => outcome,
     }
+}
+
+/// A workload or its Scale. The parser skips the other fields, such as the pod template, without storing them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object {
+    kind: String,
+    metadata: Metadata,
+    spec: Option<Counts>,
+    status: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    resource_version: Option<String>,
+}
+
+/// Kubernetes leaves out a count of zero.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    replicas: Option<u32>,
+    ready_replicas: Option<u32>,
 }
 
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     on_cluster(session, session.arm(), async |api, workload| {
         let Workload { namespace, plural, group, name } = workload;
+        let (clusters, round) = (&session.azure.clusters, session.azure.tokens.round());
         let (version, kind) = match workload.built_in_kind() {
             Some(kind) => ("v1".into(), kind.into()),
-            None => discover(api, workload).await?,
+            None => {
+                let key = (cluster::key(session), format!("{plural}.{group}"));
+                clusters.custom_kinds.get(key, round, Keep::ForTheRound, discover(api, workload)).await?
+            }
         };
         let path = format!("/apis/{group}/{version}/namespaces/{namespace}/{plural}/{name}");
-        let autoscalers = format!("/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers");
-        let get = |path: &str| api.get(api.url(path, &[]));
-        let (scale, parent, autoscalers) = futures::join!(get(&format!("{path}/scale")), get(&path), get(&autoscalers));
-
-        let scale = scale?;
-        if scale["kind"] != "Scale" || !scale["metadata"]["resourceVersion"].is_string() {
-            return Err(Failure::new(Fault::Unknown, "the reply is not a Scale"));
+        // Every tick lists the HPAs anew, and a write follows a read in the same tick, so no write misses a new HPA.
+        let key = (cluster::key(session), namespace.clone());
+        let hpas = clusters.hpas.get(key, round, Keep::ForTheRound, Hpas::list(api, namespace));
+        match futures::join!(read_counts(session, api, workload, &path, &kind), hpas) {
+            (Ok(reading), Ok(hpas)) => Ok(Reading { refusal: hpas.scaling(group, &kind, name).map(rival), ..reading }),
+            // Failing the read makes the tick keep the `Retry-After`, and look for HPAs again before it writes.
+            (Ok(reading), Err(failure)) if failure.is_throttled() => {
+                Err(reading.ready_failure.into_iter().fold(failure, Failure::or_longer_wait))
+            }
+            (Ok(mut reading), Err(failure)) => {
+                let failure = failure.during("listing them");
+                reading.warnings.push(format!("whether an HPA also scales this workload is unknown: {failure}"));
+                Ok(reading)
+            }
+            (Err(failure), hpas) => Err(hpas.err().into_iter().fold(failure, Failure::or_longer_wait)),
         }
-        // Kubernetes leaves out a count of zero.
-        let mut reading = Reading::of_count(if scale["spec"]["replicas"].is_null() {
-            0
-        } else {
-            count_at(&scale, "/spec/replicas")?
-        });
-        let none_ready = workload.built_in_kind().map(|_| 0);
-        reading.ready = parent.ok().and_then(|parent| count_at(&parent, "/status/readyReplicas").ok().or(none_ready));
-        match autoscalers {
-            Ok(list) => reading.refusal = rival(&list, workload, &kind).map(Refusal::Rival),
-            Err(_) => reading
-                .warnings
-                .push("whether an HPA also scales this workload is unknown: they could not be listed".into()),
-        }
-        reading.basis = json!({"path": format!("{path}/scale"), "version": scale["metadata"]["resourceVersion"]});
-        Ok(reading)
     })
     .await
+}
+
+/// A Deployment or StatefulSet has the same count and version as its Scale, and its ready count too, so one call gives
+/// all three. The Scale is read for a custom resource, and whenever the workload itself cannot be.
+async fn read_counts(
+    session: &Session<'_>,
+    api: &Api<'_>,
+    workload: &Workload,
+    path: &str,
+    kind: &str,
+) -> Result<Reading, Failure> {
+    let get = async |path: &str, kind: &str| {
+        let object = api.get_as::<Object>(api.url(path, &[])).await?.filter(|object| object.kind == kind);
+        object.ok_or_else(|| Failure::new(Fault::Unknown, format!("the reply is not a {kind}")))
+    };
+    let (built_in, scale_path) = (workload.built_in_kind().is_some(), format!("{path}/scale"));
+    let whole = if session.skips_ready { None } else { Some(get(path, kind).await) };
+    let (whole, ready_failure) = whole.map_or((None, None), |whole| match whole {
+        Ok(whole) => (Some(whole), None),
+        Err(failure) => (None, Some(failure)),
+    });
+    // A custom resource need not have a ready count at all, so only for a built-in kind does its absence mean zero.
+    let ready = whole.as_ref().and_then(|whole| whole.status?.ready_replicas.or(built_in.then_some(0)));
+    let has_count = |whole: &Object| built_in && whole.spec.is_some_and(|spec| spec.replicas.is_some());
+    let scale = match whole.filter(has_count) {
+        Some(whole) => whole,
+        None => match get(&scale_path, "Scale").await {
+            Ok(scale) => scale,
+            Err(failure) => return Err(ready_failure.into_iter().fold(failure, Failure::or_longer_wait)),
+        },
+    };
+    let (spec, version) = scale
+        .spec
+        .zip(scale.metadata.resource_version)
+        .ok_or_else(|| Failure::new(Fault::Unknown, "the reply has no spec, or no metadata.resourceVersion"))?;
+    let basis = json!({"path": scale_path, "version": version});
+    Ok(Reading { ready, ready_failure, basis, ..Reading::of_count(spec.replicas.unwrap_or(0)) })
 }
 
 /// A custom resource's version and kind. A group lists its preferred version first, which may not serve this resource.
@@ -140,17 +198,9 @@ async fn discover(api: &Api<'_>, Workload { group, plural, .. }: &Workload) -> R
     Err(Failure::new(Fault::Missing, format!("the cluster has no {plural}.{group} with a scale subresource")))
 }
 
-fn rival(autoscalers: &Value, workload: &Workload, kind: &str) -> Option<String> {
-    let aims_here = |autoscaler: &&Value| {
-        let target = &autoscaler["spec"]["scaleTargetRef"];
-        let group = target["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
-        target["name"] == workload.name.as_str()
-            && target["kind"] == kind
-            && group.is_none_or(|group| group == workload.group)
-    };
-    let name = one_line(autoscalers["items"].as_array()?.iter().find(aims_here)?["metadata"]["name"].as_str()?, 253);
-    Some(format!(
-        "the HorizontalPodAutoscaler {name} also scales this workload; delete that HPA, or the KEDA ScaledObject that made it"
+fn rival(hpa: String) -> Refusal {
+    Refusal::Rival(format!(
+        "the HorizontalPodAutoscaler {hpa} also scales this workload; delete that HPA, or the KEDA ScaledObject that made it"
     ))
 }
 

@@ -8,4 +8,5 @@ mod runs;
 mod store;
 mod stories;
 mod story;
+mod targets;
 mod wire;

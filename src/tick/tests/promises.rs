@@ -256,7 +256,7 @@ fn count_in(path: &str, body: &Value) -> Option<u32> {
         // Executions are judged by the true number, when they start.
         () if path.ends_with("/executions") => Some(0),
         () if body["properties"]["runningStatus"] == "Stopped" => Some(0),
-        () if body["kind"] == "Scale" => at("/spec/replicas").or(Some(0)),
+        () if body["kind"] == "Scale" || body["kind"] == "Deployment" => at("/spec/replicas").or(Some(0)),
         () => at("/sku/capacity").or(at("/properties/count")).or(at("/properties/template/scale/minReplicas")),
     }
 }

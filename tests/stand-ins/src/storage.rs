@@ -26,6 +26,8 @@ pub struct Queue {
 #[derive(Default)]
 pub struct Storage {
     pub queues: BTreeMap<String, Queue>,
+    /// The escaped text of every message, if it is not to be a short one.
+    pub message_text: Option<String>,
     has_container: bool,
     /// By name, with a version for the ETag.
     blobs: BTreeMap<String, (u64, Bytes)>,
@@ -99,7 +101,7 @@ impl Storage {
                 Ok(Response::new(200, "").with("x-ms-approximate-messages-count", queue.visible + queue.invisible))
             }
             ("GET", ["queue", name, "messages"]) if is("peekonly", "true") => {
-                need(PEEK).and_then(|()| peek(request, queue(name)?, context.now))
+                need(PEEK).and_then(|()| peek(request, queue(name)?, self.message_text.as_deref(), context.now))
             }
             ("PUT", ["blob", "queue-scaler"]) if is("restype", "container") => {
                 need(USE_BLOBS)?;
@@ -156,15 +158,16 @@ impl Storage {
     }
 }
 
-fn peek(request: &Request, queue: &Queue, now: i64) -> Result<Response, Response> {
+fn peek(request: &Request, queue: &Queue, text: Option<&str>, now: i64) -> Result<Response, Response> {
     let asked = request
         .query("numofmessages")
         .map_or(Some(1), |count| count.parse().ok().filter(|count| (1..=32).contains(count)));
     let count = queue.visible.min(asked.ok_or_else(|| error(400, "OutOfRangeQueryParameterValue"))?);
+    let text = text.map_or_else(|| format!("not Base64 &amp; {MARKER}"), String::from);
     let message = format!(
         "<QueueMessage><MessageId>0</MessageId><InsertionTime>{}</InsertionTime>\
          <ExpirationTime>Fri, 31 Dec 9999 23:59:59 GMT</ExpirationTime><DequeueCount>0</DequeueCount>\
-         <MessageText>not Base64 &amp; {MARKER}</MessageText></QueueMessage>",
+         <MessageText>{text}</MessageText></QueueMessage>",
         http_date(now - queue.age * 1000)
     );
     Ok(xml(

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resource::{count_in, has_only};
-use super::{Resource, Visit, error, no_such_call};
+use super::{Resource, Visit, error, no_such_call, page};
 use crate::Response;
 
 pub(super) fn handle(app: &mut Resource, visit: &Visit) -> Result<Response, Response> {
@@ -11,8 +11,13 @@ pub(super) fn handle(app: &mut Resource, visit: &Visit) -> Result<Response, Resp
     let (count, wakes_at) = match visit.route() {
         ("GET", "") => return need("read").map(|()| Response::json(200, &document(app, visit.now))),
         ("GET", "/revisions/workers--1") => {
-            return need("revisions/read")
-                .map(|()| Response::json(200, &json!({"properties": {"replicas": app.ready(visit.now)}})));
+            return need("revisions/read").map(|()| Response::json(200, &revision(app, visit.now)));
+        }
+        ("GET", "/revisions/workers--1/replicas") => {
+            let replica =
+                |number| json!({"properties": {"containers": [{"ready": true}, {"ready": number >= app.dead}]}});
+            let replicas: Vec<Value> = (0..app.ready(visit.now)).map(replica).collect();
+            return need("revisions/replicas/read").map(|()| page(&replicas, visit.request));
         }
         ("POST", "/stop") => need("stop/action").map(|()| (0, app.wakes_at))?,
         ("POST", "/start") => need("start/action").map(|()| (app.wakes_at, app.wakes_at))?,
@@ -41,6 +46,16 @@ fn document(app: &Resource, now: i64) -> Value {
         "configuration": {"activeRevisionsMode": "Single", "secrets": [{"name": "password"}]},
         "template": {"revisionSuffix": "used", "scale": {"minReplicas": app.wakes_at, "maxReplicas": app.wakes_at, "rules": null}},
     }}))
+}
+
+/// `replicas` counts crashed replicas too.
+fn revision(app: &Resource, now: i64) -> Value {
+    let (health, state) = match app.dead {
+        0 => ("Healthy", "RunningAtMaxScale"),
+        dead if dead < app.count => ("Healthy", "Degraded"),
+        _ => ("Unhealthy", "Failed"),
+    };
+    json!({"properties": {"replicas": app.ready(now), "healthState": health, "runningState": state}})
 }
 
 fn pinned_by(body: &Value) -> Result<u32, Response> {

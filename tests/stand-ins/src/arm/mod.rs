@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+pub use job::Order;
 pub use resource::{Kind, Resource, Write};
 
 use crate::cloud::Context;
@@ -65,15 +66,19 @@ pub fn error(status: u16, code: &str, message: &str) -> Response {
     Response::json(status, &json!({"error": {"code": code, "message": message}}))
 }
 
-/// One page of 20, with the link to the next.
 fn page(items: &[serde_json::Value], request: &Request) -> Response {
+    page_of(items, Clone::clone, request)
+}
+
+/// One page of 20, with the link to the next.
+fn page_of<T>(items: &[T], render: impl Fn(&T) -> serde_json::Value, request: &Request) -> Response {
     let skip: usize = request.query("skip").and_then(|skip| skip.parse().ok()).unwrap_or(0);
     let mut next = request.url.clone();
     next.query_pairs_mut()
         .clear()
         .extend_pairs(request.url.query_pairs().filter(|(name, _)| name != "skip"))
         .append_pair("skip", &(skip + 20).to_string());
-    let value: Vec<_> = items.iter().skip(skip).take(20).collect();
+    let value: Vec<_> = items.iter().skip(skip).take(20).map(render).collect();
     Response::json(200, &json!({"value": value, "nextLink": (skip + 20 < items.len()).then(|| next.to_string())}))
 }
 
@@ -158,6 +163,7 @@ impl Arm {
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.authorization/permissions") {
             only_get(request, "2022-04-01")?;
+            visit("").need("Microsoft.Authorization/permissions/read", scope)?;
             return Ok(page(&[json!({"actions": context.actions(&principal, scope), "notActions": []})], request));
         }
         if let Some(scope) = path.strip_suffix("/providers/microsoft.insights/autoscalesettings") {

@@ -12,7 +12,8 @@ fn document(pool: &Resource, now: i64) -> Value {
     pool.document(json!({"properties": {
         "count": pool.count, "mode": "User", "type": "VirtualMachineScaleSets", "vmSize": "Standard_D2s_v5", "enableAutoScaling": false,
         "orchestratorVersion": "1.34", "currentOrchestratorVersion": "1.34.1", "nodeImageVersion": "AKSUbuntu-202612.01.0",
-        "powerState": {"code": "Running"}, "fieldFromTheFuture": {"keep": [1, null]}, "status": {},
+        "powerState": {"code": "Running"}, "fieldFromTheFuture": {"keep": [1, null]}, 
+        "status": pool.last_error(now).map_or(json!({}), |code| json!({"provisioningError": {"code": code}})),
         "eTag": pool.etag(), "provisioningState": pool.provisioning_state(now, "Scaling"),
     }}))
 }
@@ -26,6 +27,13 @@ pub(super) fn handle(pool: &mut Resource, visit: &Visit) -> Result<Response, Res
         ("PUT", "") => {
             need("write")?;
             pool.check_etag(visit)?;
+            for subnet in
+                ["vnetSubnetID", "podSubnetID"].iter().filter_map(|field| current["properties"][field].as_str())
+            {
+                let message = format!("The client may write the pool, but may not join the linked scope '{subnet}'.");
+                let joined = visit.need("Microsoft.Network/virtualNetworks/subnets/join/action", subnet);
+                joined.map_err(|_| error(403, "LinkedAuthorizationFailed", &message))?;
+            }
             let (body, mut expected) = (visit.request.json(), current["properties"].clone());
             expected.as_object_mut().expect("an object").retain(|name, _| !READ_ONLY.contains(&name.as_str()));
             expected["count"] = body["properties"]["count"].clone();

@@ -48,7 +48,7 @@ fn check(plan: &Resource, current: &Value, body: &Value, now: i64) -> Result<u32
     let linux_kept = (body["properties"]["reserved"] == true) == (current["properties"]["reserved"] == true);
     let narrow = has_only(body, &["location", "sku", "properties"])
         && body.get("properties").is_none_or(|properties| has_only(properties, &["reserved"]));
-    let lowest = if current["properties"]["zoneRedundant"] == true { 3 } else { 1 };
+    let lowest = if current["properties"]["zoneRedundant"] == true { 2 } else { 1 };
     let count = count_in(&body["sku"]["capacity"], lowest..=1000).filter(|_| echoed && linux_kept && narrow);
     let count = count.ok_or_else(|| error(400, "BadRequest", "51011", "The parameter SKU has an invalid value."))?;
     let released: u32 = plan

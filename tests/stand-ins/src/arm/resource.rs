@@ -77,6 +77,9 @@ pub struct Resource {
     pub listing_lag_seconds: i64,
     /// The count that a stopped Container App starts with.
     pub wakes_at: u32,
+    /// How many of the replicas are dead: evicted and deallocated VMs, or crashed containers.
+    pub dead: u32,
+    pub listing_order: job::Order,
     pub(super) executions: Vec<job::Execution>,
     pub(super) version: u64,
     operations: Vec<Operation>,
@@ -111,6 +114,8 @@ impl Resource {
             odd_zeros: 0,
             listing_lag_seconds: 0,
             wakes_at: count.max(1),
+            dead: 0,
+            listing_order: job::Order::NewestFirst,
             executions: Vec::new(),
             version: 1,
             operations: Vec::new(),
@@ -181,6 +186,11 @@ impl Resource {
         }
     }
 
+    /// The code of the last operation, if it has failed.
+    pub(super) fn last_error(&self, now: i64) -> Option<&'static str> {
+        self.operations.last().filter(|_| !self.is_busy(now))?.failure
+    }
+
     pub(super) fn document(&self, mut usual: Value) -> Value {
         usual["id"] = self.id.as_str().into();
         merge(&mut usual, &self.extra);
@@ -236,6 +246,12 @@ impl Resource {
             _ if running => json!({"status": "InProgress"}),
             Some(code @ "OperationPreempted") => {
                 json!({"status": "Canceled", "error": {"code": code, "message": "A later operation took over."}})
+            }
+            // Compute wraps this family of errors in one whose code says nothing.
+            Some(code) if code.starts_with("Overconstrained") => {
+                let error =
+                    json!({"code": "ResourceOperationFailure", "message": "It failed.", "details": [{"code": code}]});
+                json!({"status": "Failed", "error": error})
             }
             Some(code) => {
                 json!({"status": "Failed", "error": {"code": code, "message": "The operation could not be completed."}})

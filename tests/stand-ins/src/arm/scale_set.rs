@@ -28,7 +28,7 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
     )?;
     match visit.route() {
         ("GET", "") => Ok(Response::json(200, &current)),
-        ("GET", "/instanceview") if flexible => {
+        ("GET", "/instanceview" | "/virtualmachines") if flexible => {
             Err(error(400, "BadRequest", "Not allowed on a scale set with Flexible orchestration."))
         }
         ("GET", "/instanceview") => {
@@ -41,6 +41,10 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
                 .map(|(code, count)| json!({"code": code, "count": count}))
                 .collect();
             Ok(Response::json(200, &json!({"virtualMachine": {"statusesSummary": summary}})))
+        }
+        ("GET", "/virtualmachines") => {
+            visit.need("Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", &set.id)?;
+            Ok(machines(set, visit))
         }
         ("PATCH", "") => {
             let body = visit.request.json();
@@ -78,9 +82,20 @@ pub(super) fn list_machines<'a>(
     let filter = visit.request.query("$filter").unwrap_or_default();
     let set = sets.find(|set| filter.eq_ignore_ascii_case(&format!("'virtualMachineScaleSet/id' eq '{}'", set.id)));
     let set = set.ok_or_else(|| error(400, "BadRequest", "$expand needs a filter on the scale set."))?;
+    Ok(machines(set, visit))
+}
+
+/// A deallocated VM still shows that its last operation succeeded. Statuses come only when they are asked for.
+fn machines(set: &Resource, visit: &Visit) -> Response {
     let machine = |number| {
-        let power = if number < set.ready(visit.now) { "PowerState/running" } else { "PowerState/starting" };
-        json!({"properties": {"instanceView": {"statuses": [{"code": "ProvisioningState/succeeded"}, {"code": power}]}}})
+        let power = match number {
+            _ if number < set.dead => "PowerState/deallocated",
+            _ if number < set.ready(visit.now) => "PowerState/running",
+            _ => "PowerState/starting",
+        };
+        let view = json!({"statuses": [{"code": "ProvisioningState/succeeded"}, {"code": power}]});
+        let expanded = visit.request.query("$expand").as_deref() == Some("instanceView");
+        json!({"properties": {"instanceView": expanded.then_some(view)}})
     };
-    Ok(page(&(0..set.count).map(machine).collect::<Vec<_>>(), visit.request))
+    page(&(0..set.count).map(machine).collect::<Vec<_>>(), visit.request)
 }

@@ -41,7 +41,11 @@ pub(super) fn api_server<'a>(
     }
     if request.url.path() == "/apis/autoscaling/v2/namespaces/work/horizontalpodautoscalers" {
         let items: Vec<_> = clusters.filter_map(|cluster| cluster.extra.get("hpa").cloned()).collect();
-        return Response::json(200, &json!({"items": items}));
+        let number = |name| request.query(name).and_then(|number| number.parse::<usize>().ok());
+        let (from, limit) = (number("continue").unwrap_or(0), number("limit").unwrap_or(items.len()));
+        let metadata = json!({"continue": (from + limit < items.len()).then(|| (from + limit).to_string())});
+        let page: Vec<_> = items.into_iter().skip(from).take(limit).collect();
+        return Response::json(200, &json!({"metadata": metadata, "items": page}));
     }
     let path = request.url.path().strip_prefix("/apis/apps/v1/namespaces/work/deployments/").unwrap_or_default();
     let (name, below) = path.split_once('/').unwrap_or((path, ""));
@@ -52,10 +56,12 @@ pub(super) fn api_server<'a>(
     let body = request.json();
     match (request.method.as_str(), below) {
         ("GET", "") => {
-            return Response::json(
-                200,
-                &json!({"kind": "Deployment", "status": unless_zero("readyReplicas", workload.count)}),
-            );
+            // Unlike its Scale, a Deployment spells out a count of zero.
+            let deployment = json!({
+                "kind": "Deployment", "metadata": {"resourceVersion": workload.version.to_string()},
+                "spec": {"replicas": workload.count}, "status": unless_zero("readyReplicas", workload.count.saturating_sub(workload.dead)),
+            });
+            return Response::json(200, &deployment);
         }
         ("GET", "scale") => {}
         ("PATCH", "scale") if request.header("content-type") != Some("application/merge-patch+json") => {

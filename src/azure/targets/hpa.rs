@@ -1,0 +1,85 @@
+//! Finds the HorizontalPodAutoscalers of a namespace, which would fight the scaler over a workload's count.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::azure::api::{Api, MAX_PAGES, list_too_long};
+use crate::azure::{Failure, Fault};
+use crate::display::format::one_line;
+
+/// An HPA takes a few KiB, so a page of this many stays well under the limit for one reply.
+const PAGE_SIZE: &str = "250";
+
+/// A namespace's HPAs, by the name of the workload that each one scales.
+#[derive(Clone)]
+pub(super) struct Hpas(Arc<HashMap<String, Vec<Hpa>>>);
+
+/// These types name only the fields in use, so that the parser skips the rest of a long list without storing it.
+#[derive(Deserialize)]
+struct List {
+    items: Vec<Hpa>,
+    metadata: Option<ListMetadata>,
+}
+
+#[derive(Deserialize)]
+struct ListMetadata {
+    #[serde(rename = "continue")]
+    next_page: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Hpa {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    #[serde(rename = "scaleTargetRef")]
+    target: Reference,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference {
+    api_version: Option<String>,
+    kind: String,
+    name: String,
+}
+
+impl Hpas {
+    pub async fn list(api: &Api<'_>, namespace: &str) -> Result<Self, Failure> {
+        let path = format!("/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers");
+        let (mut by_workload, mut next_page) = (HashMap::<_, Vec<_>>::new(), None::<String>);
+        for _ in 0..MAX_PAGES {
+            let query = [("limit", PAGE_SIZE)].into_iter().chain(next_page.as_deref().map(|page| ("continue", page)));
+            let list: Option<List> = api.get_as(api.url(&path, &query.collect::<Vec<_>>())).await?;
+            let list = list.ok_or_else(|| Failure::new(Fault::Unknown, "the reply is not a list of HPAs"))?;
+            for hpa in list.items {
+                by_workload.entry(hpa.spec.target.name.clone()).or_default().push(hpa);
+            }
+            next_page = list.metadata.and_then(|metadata| metadata.next_page).filter(|page| !page.is_empty());
+            if next_page.is_none() {
+                return Ok(Self(Arc::new(by_workload)));
+            }
+        }
+        Err(list_too_long())
+    }
+
+    /// The name of an HPA that scales this workload.
+    pub fn scaling(&self, group: &str, kind: &str, name: &str) -> Option<String> {
+        let aims_here = |hpa: &&Hpa| {
+            let target = &hpa.spec.target;
+            let its_group = target.api_version.as_deref().and_then(|version| version.split_once('/'));
+            target.kind == kind && its_group.is_none_or(|(its_group, _)| its_group == group)
+        };
+        Some(one_line(&self.0.get(name)?.iter().find(aims_here)?.metadata.name, 253))
+    }
+}
