@@ -68,7 +68,7 @@ fn without_the_right_to_list_vms_a_spot_set_still_scales_and_other_sets_never_ne
 
     for set in [spot_set(10, 0, Some("Delete")), rig(Kind::ScaleSet, 10, 10)] {
         let row = set.tick().scaler();
-        assert_eq!((&row["ready"], &row["warnings"]), (&json!(10), &json!([])));
+        assert_eq!((&row["ready"], &row["warnings"]), (&json!(10), &json!(null)));
         assert_eq!(set.cloud().count("GET", "/virtualMachines?"), 0);
     }
 }

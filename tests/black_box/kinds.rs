@@ -187,7 +187,7 @@ fn a_next_link_to_another_origin_gets_no_token_and_an_endless_one_is_cut_off() {
 
 #[test]
 fn workloads_share_one_list_of_hpas_in_a_tick_and_a_new_hpa_on_any_page_stops_the_next_write() {
-    let mut rig = rig(Kind::Workload, 2, 2).without(&["SCALER_WORKLOAD"]);
+    let mut rig = rig(Kind::Workload, 2, 2).without(&["SCALER_WORKLOAD", "SCALER_TARGET"]);
     let hpa = |name: &str| json!({"hpa": {"metadata": {"name": format!("hpa-{name}")}, "spec": {"scaleTargetRef": {"kind": "Deployment", "name": name}}}});
     for number in 0..300 {
         let mut cloud = rig.cloud();
@@ -195,6 +195,7 @@ fn workloads_share_one_list_of_hpas_in_a_tick_and_a_new_hpa_on_any_page_stops_th
         cloud.arm.get(&id).extra = hpa(&format!("other{number}"));
     }
     for name in ["app0", "app1", "app2", "workers"] {
+        rig.env.insert(format!("SCALER__{name}__TARGET"), rig.id.clone());
         rig.set(&format!("SCALER__{name}__WORKLOAD"), &format!("work/deployment/{name}"));
     }
     let host = rig.host();

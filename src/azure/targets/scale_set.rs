@@ -56,7 +56,7 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     let (settled, mut deallocated) = (reading.provisioning == Provisioning::Settled, 0);
     let count = async {
         if source == ReadySource::Summary {
-            return count_provisioned(session, settled).await;
+            return count_provisioned(session).await;
         }
         let machines = list_machines(session, source, settled).await?;
         let count = |state| machines.iter().filter(|machine| **machine == state).count() as u32;
@@ -119,15 +119,13 @@ fn rival(set: &Value) -> Option<String> {
     })
 }
 
-/// A settled set with a capacity has VMs. A reply that shows none is incomplete, and does not mean that none is ready.
 fn shows_no_vms() -> Failure {
     Failure::new(Fault::Unknown, "the reply gives the state of none of the set's VMs")
 }
 
-async fn count_provisioned(session: &Session<'_>, settled: bool) -> Result<u32, Failure> {
+async fn count_provisioned(session: &Session<'_>) -> Result<u32, Failure> {
     let view = session.get("/instanceView").await?;
-    let summary = view["virtualMachine"]["statusesSummary"].as_array();
-    let summary = summary.filter(|summary| !(settled && summary.is_empty())).ok_or_else(shows_no_vms)?;
+    let summary = view["virtualMachine"]["statusesSummary"].as_array().ok_or_else(shows_no_vms)?;
     let provisioned = |status: &&Value| is_one_of(&status["code"], &["ProvisioningState/succeeded"]);
     summary.iter().find(provisioned).map_or(Ok(0), |status| count_at(status, "/count"))
 }

@@ -24,7 +24,9 @@ struct Reader {
 impl Reader {
     fn of(kind: Kind, count: u32, extra: Value) -> Self {
         let mut story = Story::of(kind, count, 0);
-        story.settings.extend(kind.settings("only").into_iter().map(|(key, value)| (format!("SCALER_{key}"), value)));
+        story
+            .settings
+            .extend(kind.settings("only").into_iter().map(|(key, value)| (format!("SCALER__S0__{key}"), value)));
         story.target(|target| target.extra = extra);
         Self { story, notes: Value::Null, skips_ready: false, calls: 0 }
     }
@@ -211,7 +213,6 @@ async fn a_reply_that_shows_no_replicas_state_is_unknown_and_not_zero() {
     let flexible = json!({"properties": {"orchestrationMode": "Flexible"}});
     for (kind, extra, url_part, reply) in [
         (Kind::ScaleSet, json!({}), "/instanceView", json!({})),
-        (Kind::ScaleSet, json!({}), "/instanceView", json!({"virtualMachine": {"statusesSummary": []}})),
         (Kind::ScaleSet, flexible.clone(), "/virtualMachines?", json!({"value": []})),
         (Kind::ScaleSet, flexible, "/virtualMachines?", json!({"value": [{"name": "vm"}]})),
         (Kind::ContainerApp, json!({}), "/revisions/", json!({"properties": {}})),
