@@ -65,7 +65,7 @@ impl Api<'_> {
         url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
-            // Resource Manager reads `+` in a filter as a plus sign.
+            // The encoder writes a space as `+`, which Resource Manager would read in a filter as a plus sign.
             let spaced = url.query().map(|query| query.replace('+', "%20"));
             url.set_query(spaced.as_deref());
         }
@@ -108,7 +108,7 @@ impl Api<'_> {
 
     /// Any reply but a 2xx is a failure.
     pub async fn send(&self, call: Call<'_>) -> Result<Reply, Failure> {
-        // Paging and polling URLs come from replies, or from the stored state.
+        // Paging and polling URLs come from replies or from the stored state, so they could point at any server.
         if call.url.origin() != self.base.origin() || !may_carry_token(&call.url) {
             let origin = call.url.origin().ascii_serialization();
             return Err(Failure::new(

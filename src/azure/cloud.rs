@@ -2,7 +2,7 @@
 
 #[derive(Debug, PartialEq)]
 pub struct Cloud {
-    /// Lower case, letters only.
+    /// The names that settings may use for it, in lower case and with letters only.
     pub names: &'static [&'static str],
     pub authority: &'static str,
     /// Resource Manager's address, and the audience of its tokens.

@@ -1,4 +1,5 @@
-//! One HTTP exchange: a time limit, a size limit, no retry, and no secret in what is quoted from it.
+//! Makes one HTTP exchange, within a time limit and a size limit. It never retries, and it removes credentials from
+//! any text that is quoted from the reply.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,13 +23,13 @@ const QUOTED_CHARS: usize = 600;
 pub enum Route {
     /// Through the environment's proxy, if it names one.
     Usual,
-    /// Never through a proxy: local token endpoints.
+    /// Never through a proxy. This is for endpoints on the same machine, such as the one that issues tokens.
     Direct,
     /// As usual, but trusting only the CA in this PEM text.
     Trusting(Arc<[u8]>),
 }
 
-/// Deliberately not `Debug`: its headers and URL hold credentials.
+/// This does not implement `Debug`, because its headers and URL hold credentials that must not reach a log.
 pub struct Request {
     pub method: Method,
     pub url: Url,
@@ -123,7 +124,7 @@ impl Reply {
 
     /// Text from this reply, fit to show. Servers and proxies echo requests in their errors, credentials included.
     pub fn quote(&self, text: &str) -> String {
-        // Anything shorter is no credential, and replacing it would shred the sentence.
+        // A value under four characters cannot be a real credential, and replacing it would also hit ordinary words.
         let secrets = self.request.secrets().into_iter().filter(|secret| secret.len() >= 4);
         one_line(&secrets.fold(text.to_owned(), |text, secret| text.replace(&secret, "[redacted]")), QUOTED_CHARS)
     }

@@ -1,4 +1,5 @@
-//! The real transport: pooled connections, no redirects, and roots that work on an image with no CA store.
+//! Sends requests over the real network, on pooled connections and in bounded memory. It follows no redirect, and
+//! carries its own CA roots, because the host's image may have none.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -137,10 +138,10 @@ fn build(roots: RootCertStore, direct: bool) -> Result<reqwest::Client, Box<dyn 
         .with_no_client_auth();
     let builder = reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
-        // reqwest keeps `x-identity-header` across a redirect.
+        // reqwest would send the secret in `x-identity-header` on to wherever a redirect points.
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
-        // Azure's load balancers drop idle connections silently after four minutes.
+        // Azure's load balancers drop an idle connection silently after four minutes, so ours are closed before that.
         .pool_idle_timeout(Duration::from_secs(90))
         .user_agent(concat!("queue-scaler/", env!("CARGO_PKG_VERSION")));
     Ok(if direct { builder.no_proxy() } else { builder }.build()?)

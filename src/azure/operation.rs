@@ -28,7 +28,7 @@ pub async fn poll(api: &Api<'_>, url: &str) -> Progress {
     };
     let reply = match api.send(Call::new(Method::GET, url, None)).await {
         Ok(reply) => reply,
-        // A `Location` URL ends by giving the write's own refusal.
+        // When an operation fails, its `Location` URL answers with the error that the write itself would have had.
         Err(failure) if matches!(failure.status, Some(400 | 409)) => return Progress::Failed(failure),
         Err(failure) if matches!(failure.fault, Fault::Policy | Fault::Quota) => return Progress::Failed(failure),
         Err(failure) => return Progress::Unknown(failure),

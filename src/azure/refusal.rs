@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::http::Reply;
 use super::{Failure, Fault};
 
-/// Compute asks for up to 20 minutes. Far more than that is a broken header, and must not stop scaling for days.
+/// Compute asks for waits of up to 20 minutes. A far longer `Retry-After` is taken to be a mistake and is cut to this,
+/// so that it cannot stop scaling for days.
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// These say, in lower case, that there is no room for more. A smaller step, or a later one, may still fit.
@@ -40,7 +41,7 @@ pub fn of_reply(reply: &Reply) -> Failure {
     of_document(reply, reply.status, &reply.json().unwrap_or_default())
 }
 
-/// `status` is apart from the reply's, because a failed operation reports its error inside a 200.
+/// `status` is given separately from the reply's own, because a failed operation reports its error inside a 200.
 pub fn of_document(reply: &Reply, status: u16, body: &Value) -> Failure {
     let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
     // App Service capitalises its keys, and Kubernetes calls the code `reason`.
@@ -94,7 +95,7 @@ fn classify(status: u16, error: &Value, wait: Option<Duration>) -> Fault {
     // AKS passes on Compute's errors as text inside its own, so the messages are searched as well as the codes.
     let (codes, text) = (codes(error), error.to_string().to_lowercase());
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    // Only the bare word counts, since a resource may be named `quota-checker`.
+    // In a message "quota" counts only as a word of its own, since a resource may be named `quota-checker`.
     let no_room = codes.iter().any(|code| code.contains("Quota"))
         || mentions(&NO_ROOM)
         || text.split([' ', '"']).any(|word| word.trim_end_matches(['.', ',', ':']) == "quota");

@@ -33,7 +33,8 @@ impl Fixes<'_> {
 
     fn assign(&self, holder: &Holder, role: &str, scope: &str) -> String {
         let principal = shell_word(holder.principal_id.as_deref().unwrap_or("PRINCIPAL_ID"));
-        // Naming the type spares a directory look-up, which many users may not make. A login may be of either type.
+        // Without the principal's type, `az` looks it up in the directory, which many users are not allowed to do. The
+        // type is left out for an `az login`, which may be a user or a service principal.
         let kind = if matches!(self.source, Some(Source::Cli { .. })) {
             ""
         } else {
@@ -94,7 +95,7 @@ pub fn show_target(target: &Target) -> String {
     format!("az resource show --ids {}", shell_word(&target.id.path))
 }
 
-/// The first label of the host, or for an emulator the path.
+/// An account's name is the first label of its host. An emulator has it in the path instead.
 fn account_name(account: &Account) -> String {
     let by_path = account.url.path().rsplit('/').next().filter(|name| !name.is_empty());
     shell_word(by_path.or_else(|| account.url.host_str()?.split('.').next()).unwrap_or("ACCOUNT"))

@@ -1,4 +1,4 @@
-//! The 0.21 SDK on our transport and our tokens.
+//! Makes the 0.21 storage SDK send its requests through our transport, with our tokens.
 //!
 //! Its own client has no timeout or pool, follows redirects and retries for a minute. Its errors quote whole
 //! replies, peeked messages included. So refusals become a `Failure` here, and none of its error texts is passed on.
@@ -91,7 +91,8 @@ impl Bridge {
         let body = reply.text();
         let element = |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0);
         let code = reply.quote(reply.header("x-ms-error-code").or_else(|| element("Code")).unwrap_or_default());
-        // The request ID and time that follow would make every failure read as a new one.
+        // The message ends with a request ID and a time. They are cut off, or a lasting failure would be logged as
+        // a new one in every tick.
         let text = element("Message").and_then(|message| message.split("RequestId:").next()).unwrap_or_default();
         let fault = match (reply.status, code.as_str()) {
             (401 | 403, _) => Fault::Denied,
@@ -126,7 +127,7 @@ impl sdk::HttpClient for Bridge {
             self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
         let mut headers = sdk::headers::Headers::new();
         for (name, value) in &reply.headers {
-            // Users' queue metadata is none of our business, and the SDK panics on some names.
+            // The scaler does not use a queue's custom metadata, and the SDK panics on some of its names.
             if let (Ok(value), false) = (value.to_str(), name.as_str().starts_with("x-ms-meta-")) {
                 headers.insert(name.as_str().to_owned(), value.to_owned());
             }

@@ -18,7 +18,7 @@ pub use azure_storage::{EMULATOR_ACCOUNT, EMULATOR_ACCOUNT_KEY};
 /// One service of one storage account, and how to prove ourselves to it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
-    /// No query, and no trailing slash after a path.
+    /// It has no query, and no trailing slash after a path.
     pub url: Url,
     pub credential: Credential,
 }

@@ -61,7 +61,7 @@ impl Queues {
         Ok(ages.map(|age| age.clamp(0, u32::MAX.into()) as u32).collect())
     }
 
-    /// The queues whose names start with `prefix`, but for poison queues, which no worker drains.
+    /// The queues whose names start with `prefix`. Poison queues are left out, because no worker drains them.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>, Failure> {
         let failed =
             |failure: Failure| failure.during(&format!("listing the queues {}*", self.account.address(prefix)));

@@ -61,7 +61,7 @@ async fn look_up(session: &Session<'_>) -> Result<Cluster, Failure> {
 }
 
 pub fn parse(yaml: &str) -> Option<Cluster> {
-    // Aliases can expand a small document without bound, and AKS writes none.
+    // YAML aliases can expand a small document without bound. AKS writes none, so a document with one is refused.
     let mut events = Parser::new_from_str(yaml);
     loop {
         match events.next_token().ok()?.0 {

@@ -31,7 +31,7 @@ pub const PROFILE: Profile = Profile {
     ..Profile::USUAL
 };
 
-/// Lets the replicas of one revision get some work done before the next replaces them.
+/// Each change replaces every replica, so changes are this far apart to let the replicas get some work done.
 const BETWEEN_REVISIONS: Duration = Duration::from_secs(180);
 
 pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
@@ -140,13 +140,15 @@ pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Resu
         return Ok(Written::of(&post("/stop").await?, 0));
     }
     let stopped = reading.basis["stopped"] == true;
-    // It wakes at the count that it was stopped with. If that is not too many, waking first is quicker than a revision.
+    // A stopped app starts with the count that it had. If that is not too many, starting it is quicker than making a
+    // new revision, and a later tick adds the rest.
     if let Some(pinned) =
         count_at(&reading.basis, "/pinned").ok().filter(|pinned| stopped && (1..=count).contains(pinned))
     {
         return Ok(Written::of(&post("/start").await?, pinned));
     }
-    // Anything wider is refused, or replaces the rules and secrets. A suffix that was used before breaks the revision.
+    // The body names only the scale, because Azure would refuse other fields or let them replace the app's secrets.
+    // The suffix is cleared, because a new revision fails if it has the suffix of an earlier one.
     let body = json!({"properties": {"template": {"revisionSuffix": null, "scale": {"minReplicas": count, "maxReplicas": count}}}});
     let patched = session.send(Call::new(Method::PATCH, session.url(""), Some(&body))).await?;
     if !stopped {

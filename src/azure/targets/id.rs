@@ -7,7 +7,7 @@ use super::Kind;
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceId {
     pub kind: Kind,
-    /// Lower case, since it keys the request budget.
+    /// This is in lower case, so that all spellings of one subscription share one request budget.
     pub subscription: String,
     pub group: String,
     /// The whole ID, with the fixed segments in Azure's spelling.
@@ -36,7 +36,8 @@ impl ResourceId {
         if below.len() < 2 || !fixed.iter().all(|(part, word)| part.eq_ignore_ascii_case(word)) {
             return Err(malformed());
         }
-        // A portal URL goes on with the name of a blade. The longest type that fits wins.
+        // A portal URL has the name of a page after the ID, so several types may fit. The longest is chosen, or a node
+        // pool would be taken for its cluster.
         let fits = |kind: &Kind| {
             let (wanted, types) = kind.profile().resource_type.split_once('/')?;
             let types: Vec<&str> = types.split('/').collect();

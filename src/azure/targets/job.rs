@@ -65,7 +65,7 @@ pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Resu
     let (mut written, mut batch) = (Written::default(), 1);
     while written.started.len() < wanted && written.stopped_by.is_none() && (batch == 1 || session.has_time_to_write())
     {
-        // A body would override the job's containers.
+        // The start has no body, because a body would override the job's containers.
         let start = |_| session.send(Call::new(Method::POST, session.url("/start"), None));
         for outcome in join_all((0..batch.min(wanted - written.started.len())).map(start)).await {
             match outcome {

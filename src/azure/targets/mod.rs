@@ -87,7 +87,7 @@ pub struct Profile {
     pub actions: &'static [&'static str],
     /// Actions that only some targets need, and only to be read more exactly or with fewer calls.
     pub optional_actions: &'static [&'static str],
-    /// Resource Manager requests that one read usually takes.
+    /// How many requests one read usually takes.
     pub read_cost: u32,
     pub scales_out_while_busy: bool,
     /// Its replicas are runs that end by themselves: they are started one call at a time, and never stopped.
@@ -101,7 +101,8 @@ pub struct Profile {
     pub pace: Option<Pace>,
 }
 
-/// A kind's own limit on change. From our changes of the last hour, the current count and the desired one.
+/// A kind's own limit on how fast it may change. It is given the scaler's changes of the last hour, the current count
+/// and the desired one, and returns `None` if the change may go ahead.
 pub type Pace = fn(&[PastChange], u32, u32) -> Option<Limit>;
 
 pub struct PastChange {

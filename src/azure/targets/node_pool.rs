@@ -12,7 +12,7 @@ use crate::azure::{Failure, refusal};
 pub const PROFILE: Profile = Profile {
     label: "AKS node pool",
     resource_type: "Microsoft.ContainerService/managedClusters/agentPools",
-    // The pool is written back whole, so an old version could reset fields that it does not know.
+    // The pool is written back whole. An older API version would hide newer fields, and the write could reset them.
     api_version: "2026-09-01",
     actions: &[
         "Microsoft.ContainerService/managedClusters/agentPools/read",
@@ -23,7 +23,7 @@ pub const PROFILE: Profile = Profile {
     ..Profile::USUAL
 };
 
-/// Sending `nodeImageVersion` starts a rollback to that image. The others are read-only.
+/// A write leaves these out. Sending `nodeImageVersion` would start a rollback to that image, and the rest are read-only.
 const NOT_ECHOED: [&str; 5] = ["nodeImageVersion", "provisioningState", "currentOrchestratorVersion", "eTag", "status"];
 /// AKS allows a pool 20 writes at once, and one more each minute.
 const WRITES: (usize, Duration) = (20, Duration::from_secs(20 * 60));
@@ -73,7 +73,7 @@ fn interrupted_operation(properties: &Value, was_upgrading: bool) -> Option<&'st
         .then_some("the pool is Failed: its upgrade stopped part of the way")
 }
 
-/// There is no PATCH, so every field that was read goes back, known to us or not.
+/// A pool has no PATCH, and a PUT may reset any field that it leaves out, so every field that was read is sent back.
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
     let mut body = json!({"properties": reading.basis});
     body["properties"]["count"] = count.into();

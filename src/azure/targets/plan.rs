@@ -24,9 +24,11 @@ pub const PROFILE: Profile = Profile {
     ..Profile::USUAL
 };
 
-/// These scale themselves or not at all. Elastic Premium accepts a new capacity, and ignores it.
+/// Plans of these tiers scale themselves or not at all. They are refused before any write, because Elastic Premium
+/// would accept a new capacity and then ignore it.
 const FIXED_TIERS: [&str; 6] = ["Free", "Shared", "Dynamic", "FlexConsumption", "ElasticPremium", "WorkflowStandard"];
-/// The lower of the two caps that have been reported. Once it is hit, Azure refuses scale-out too.
+/// Azure caps how many instances a plan may release in an hour, and users have reported two figures. The scaler keeps
+/// to the lower one, because a plan that hits the cap is refused scale-out too.
 const RELEASES_PER_HOUR: u32 = 20;
 const WAIT_AFTER_CAP: Duration = Duration::from_secs(600);
 
@@ -51,7 +53,8 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
         let why = "the plan has automatic (elastic) scaling on; set its scale-out method to Manual";
         reading.refusal = Some(Refusal::Rival(why.into()));
     }
-    // The service wants the SKU although its specification has none, and a stale one would undo someone's resize.
+    // Azure refuses a write that lacks the SKU's name and tier. They come from this read, because older values would
+    // undo a resize that someone made since.
     reading.basis = json!({"location": plan["location"], "sku": {"name": sku["name"], "tier": sku["tier"]}});
     if properties["reserved"] == true {
         reading.basis["properties"] = json!({"reserved": true});
@@ -73,7 +76,7 @@ pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Resu
     }
 }
 
-/// App Service says "Conflict" for most things, and 429 for a lock.
+/// App Service uses the code `Conflict` for most refusals and 429 for a lock, so only the text tells them apart.
 fn reclassify(failure: Failure) -> Failure {
     let text = failure.message.to_lowercase();
     let fault = match failure.fault {

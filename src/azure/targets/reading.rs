@@ -7,7 +7,7 @@ use crate::azure::{Failure, Fault, operation};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// The count requested.
+    /// The count that the target has been asked for, whether or not those replicas are ready.
     pub current: u32,
     pub ready: Option<u32>,
     /// Why the calls that give the ready count failed. The rest of the reading holds without them.
@@ -64,7 +64,7 @@ impl Reading {
         Self { current, ..Self::default() }
     }
 
-    /// Its own refusal, or that it cannot keep to this maximum.
+    /// Why the target must not be written: its own refusal, or else that its lowest count is above this maximum.
     pub fn refusal_under(&self, max: u32) -> Option<Refusal> {
         let too_low = || {
             Refusal::Unscalable(format!(

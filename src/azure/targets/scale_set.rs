@@ -19,7 +19,8 @@ pub const PROFILE: Profile = Profile {
         "Microsoft.Compute/virtualMachineScaleSets/instanceView/read",
     ],
     optional_actions: &[LIST_UNIFORM_VMS],
-    // A later write supersedes a running one, and adding VMs takes minutes that a growing queue cannot wait.
+    // Adding VMs takes minutes, which is too long for a growing queue to wait, and Azure lets a later write replace
+    // one that is still running.
     scales_out_while_busy: true,
     monitor_can_scale: true,
     ..Profile::USUAL
@@ -164,7 +165,7 @@ fn machine(document: &Value) -> Machine {
 }
 
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
-    // Anything wider makes Azure check our rights on the set's subnet, image and identities.
+    // The body names only the capacity. With more, Azure would ask for rights on the set's subnet, image and identities.
     let body = json!({"sku": {"capacity": count}});
     let call = Call::new(Method::PATCH, session.url(""), Some(&body)).if_match(reading.basis.as_str());
     Ok(Written::of(&session.send(call).await?, count))

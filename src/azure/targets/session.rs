@@ -38,7 +38,7 @@ impl<'a> Session<'a> {
         Self { azure, target, notes: Value::Null, skips_ready: false, needs, calls: Cell::new(0), deadline }
     }
 
-    /// Requests sent so far. A cluster's API server shares the budget, which protects it too.
+    /// How many requests have been sent so far, to Resource Manager and to a cluster's API server alike.
     pub fn calls(&self) -> u32 {
         self.calls.get()
     }
@@ -49,7 +49,7 @@ impl<'a> Session<'a> {
         Ok(Reading { ready_failure, ..reading })
     }
 
-    /// Taking the reading makes a write without a fresh read impossible to express.
+    /// This takes a `Reading`, which is never stored, so that no code can write without having read in the same tick.
     pub async fn scale(&self, reading: &Reading, count: u32) -> Result<Written, Failure> {
         let explain = |failure| self.explain(failure, "scaling");
         let written = self.target.id.kind.write(self, reading, count).await.map_err(explain)?;

@@ -20,7 +20,7 @@ pub const PROFILE: Profile = Profile {
     ..Profile::USUAL
 };
 
-/// The AKS server application, the same in every cloud.
+/// A cluster accepts tokens for this Entra application, whose ID is the same in every cloud.
 const AUDIENCE: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,7 +181,8 @@ async fn read_counts(
     Ok(Reading { ready, ready_failure, basis, ..Reading::of_count(spec.replicas.unwrap_or(0)) })
 }
 
-/// A custom resource's version and kind. A group lists its preferred version first, which may not serve this resource.
+/// Finds a custom resource's version and kind. Its group's versions are tried in turn, because the preferred one, which
+/// is listed first, may not serve this resource.
 async fn discover(api: &Api<'_>, Workload { group, plural, .. }: &Workload) -> Result<(String, String), Failure> {
     let served = api.get(api.url(&format!("/apis/{group}"), &[])).await?;
     let versions =
