@@ -1,5 +1,8 @@
-//! The depth policy: one replica for so many messages.
+//! The depth policy: one replica for every `QUEUE_LENGTH` messages.
 
+use std::cmp::Ordering;
+
+use super::activity::narrow;
 use super::{Decision, Reason};
 use crate::display::format::count;
 
@@ -11,23 +14,43 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub(super) fn recommend(&self, depth: u64, current: u32) -> Decision {
-        let per_replica = u64::from(self.queue_length);
-        // Divide before narrowing: real queues pass 2^32 messages.
-        let needed = u32::try_from(depth.div_ceil(per_replica)).unwrap_or(u32::MAX);
-        let verb = if depth == 1 { "needs" } else { "need" };
-        let sum =
-            format!("{} at {per_replica} per replica {verb} {}", count(depth, "message"), count(needed, "replica"));
+    pub(super) fn needs(&self, messages: u64) -> u32 {
+        // Real queues can pass 2^32 messages, so the division comes before the narrowing.
+        narrow(messages.div_ceil(self.queue_length.into()))
+    }
 
-        let served = u128::from(current) * u128::from(per_replica);
-        let tolerated = u128::from(depth).abs_diff(served) * 1000 <= served * u128::from(self.tolerance);
-        if needed == current {
-            Decision::new(current, Reason::Steady, sum)
-        } else if tolerated {
-            let share = f64::from(self.tolerance) / 10.0;
-            Decision::new(current, Reason::WithinTolerance, format!("{sum}, within {share}% of what {current} serve"))
-        } else {
-            Decision::new(needed, if needed > current { Reason::Backlog } else { Reason::LowDemand }, sum)
+    /// Keeps the current count while the messages are within the tolerance of what it serves.
+    pub(super) fn recommend(&self, messages: u64, current: u32) -> Decision {
+        let exact = self.recommend_beside(0, messages, current);
+        let served = u128::from(current) * u128::from(self.queue_length);
+        let tolerated = u128::from(messages).abs_diff(served) * 1000 <= served * u128::from(self.tolerance);
+        if exact.desired == current || !tolerated {
+            return exact;
         }
+        let percent = f64::from(self.tolerance) / 10.0;
+        let message = format!("{}, within {percent}% of what {current} serve", exact.message);
+        Decision::new(current, Reason::WithinTolerance, message)
+    }
+
+    /// The replicas for these messages plus `busy` that cannot take any of them, with no tolerance.
+    pub(super) fn recommend_beside(&self, busy: u32, messages: u64, current: u32) -> Decision {
+        let needed = self.needs(messages);
+        let verb = if messages == 1 { "needs" } else { "need" };
+        let mut message = format!(
+            "{} at {} per replica {verb} {}",
+            count(messages, "message"),
+            self.queue_length,
+            count(needed, "replica")
+        );
+        if busy > 0 {
+            message.push_str(&format!(" beside the {busy} busy"));
+        }
+        let desired = needed.saturating_add(busy);
+        let reason = match desired.cmp(&current) {
+            Ordering::Greater => Reason::Backlog,
+            Ordering::Equal => Reason::Steady,
+            Ordering::Less => Reason::LowDemand,
+        };
+        Decision::new(desired, reason, message)
     }
 }

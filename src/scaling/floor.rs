@@ -18,7 +18,7 @@ pub struct Floor {
 }
 
 impl Floor {
-    /// Reading the wall clock makes daylight saving right by itself: 08:00 is 08:00 all year.
+    /// Compares with the zone's wall clock, so that a floor from 08:00 starts at 08:00 in both summer and winter time.
     pub(super) fn holds_at(&self, time: Time) -> bool {
         let local = self.zone.to_datetime(time.second());
         let today = local.weekday().to_monday_zero_offset() as usize;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::peek::{Invisible, Unseen};
+use super::activity::History;
+use super::busy::Unseen;
+use super::peek::Invisible;
 use super::wait::LoadEstimator;
 use super::window::Window;
 use super::{Observation, Reason, is_default, step};
@@ -46,6 +48,8 @@ pub struct Memory {
     pub(super) invisible: Invisible,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) unseen: Option<Unseen>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) history: History,
     #[serde(skip_serializing_if = "is_default")]
     #[serde(rename = "gauge")]
     pub(super) estimator: LoadEstimator,

@@ -2,8 +2,10 @@
 //!
 //! Nothing here does I/O, reads a clock or knows a kind of target.
 
+mod activity;
 mod backlog;
 mod bounds;
+mod busy;
 mod delay;
 mod floor;
 mod memory;
@@ -182,7 +184,10 @@ pub fn propose(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decisio
 }
 
 fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    let mut decision = recommend::recommend(depth, policy, memory, seen);
+    let activity = activity::notice(policy, memory, seen);
+    let seen = &Observation { ready: activity.ready, ..seen.clone() };
+    busy::notice(policy, memory, seen, activity);
+    let mut decision = recommend::recommend(depth, policy, memory, seen, activity);
     let wanted = decision.desired.min(policy.max);
     // Bounded first, so that a pool resting on its minimum is not said to be waiting out a delay.
     bounds::apply(&mut decision, policy, memory, seen);
@@ -193,7 +198,7 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
     }
     step::limit(&mut decision, policy, memory, seen);
     if may_go_in {
-        peek::keep_busy(&mut decision, policy, memory, seen);
+        busy::keep_busy(&mut decision, policy, memory, seen);
     }
     decision
 }

@@ -1,25 +1,32 @@
 //! The count that demand alone asks for, before any delay, limit or bound.
 
-use super::{Decision, Memory, Observation, Policy, Reason, wait};
+use super::activity::Activity;
+use super::{Decision, Memory, Observation, Policy, Reason, busy, wait};
 
-pub(super) fn recommend(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
+pub(super) fn recommend(
+    depth: u64,
+    policy: &Policy,
+    memory: &mut Memory,
+    seen: &Observation,
+    activity: Activity,
+) -> Decision {
     if let Some(goal) = &policy.wait {
-        let invisible_is_stale = memory.unseen.is_some_and(|unseen| unseen.age(seen.time) >= policy.busy_timeout);
-        let setting = wait::Setting {
+        let context = wait::Context {
             goal,
             concurrency: policy.concurrency.unwrap_or(1),
             usual_spacing: memory.usual_spacing(),
-            invisible_is_stale,
+            invisible_is_stale: memory.unseen.is_some() && busy::still_for(memory, seen.time) >= policy.busy_timeout,
         };
-        let sample = memory.estimator.update(&setting, depth, seen);
+        // This runs below the activation threshold too, so that the estimates stay current.
+        let decision = wait::recommend(&context, policy.max, &mut memory.estimator, seen, activity);
         if !(1..=policy.activation).contains(&depth) {
-            return goal.recommend(policy, &memory.estimator, sample, seen);
+            return decision;
         }
     }
     let waiting = seen
         .peek()
         .filter(|_| policy.visible_only)
-        .map(|peek| memory.invisible.without(depth, peek.invisible, peek.full, seen.time).max(peek.visible));
+        .map(|peek| memory.invisible.subtract_from(depth, peek.invisible, peek.full, seen.time).max(peek.visible));
     let counted = waiting.unwrap_or(depth);
     let mut decision = if counted == 0 {
         Decision::new(
@@ -31,10 +38,40 @@ pub(super) fn recommend(depth: u64, policy: &Policy, memory: &mut Memory, seen: 
         let message = format!("a depth of {counted} is not above ACTIVATION_QUEUE_LENGTH, {}", policy.activation);
         Decision::new(0, Reason::BelowActivation, message)
     } else {
-        policy.backlog.recommend(counted, seen.replicas)
+        serve(counted, depth, policy, seen, activity)
     };
     if counted < depth {
         decision.message.push_str(&format!(", leaving out {} invisible", depth - counted));
     }
     decision
+}
+
+/// The replicas for the `counted` messages, on top of any that are busy with work which that number leaves out.
+fn serve(counted: u64, depth: u64, policy: &Policy, seen: &Observation, activity: Activity) -> Decision {
+    let (backlog, current) = (&policy.backlog, seen.replicas);
+    let visible = seen.peek().map_or(0, |peek| peek.visible);
+    let concurrency = policy.concurrency.or(seen.ends_itself.then_some(1));
+    let Some(concurrency) = concurrency.filter(|_| visible > 0 || seen.ends_itself) else {
+        return backlog.recommend(counted, current);
+    };
+    // A QUEUE_LENGTH above CONCURRENCY asks for a backlog behind each replica. While that backlog moves, it is served.
+    let backlog_is_served = backlog.queue_length > concurrency && activity.queue_moved;
+    let busy = match (backlog_is_served, policy.visible_only) {
+        (true, _) => 0,
+        (false, true) => activity.occupied,
+        (false, false) => activity.past_their_message,
+    };
+    if busy > 0 {
+        // Behind a full peek, `counted` may include the messages that the busy replicas hold.
+        let holding = if policy.visible_only { busy - activity.past_their_message } else { 0 };
+        let held = u64::from(holding) * u64::from(concurrency);
+        backlog.recommend_beside(busy, counted.min(depth.saturating_sub(held)).max(visible), current)
+    } else if seen.ends_itself
+        || (activity.occupied == current && !backlog_is_served && backlog.needs(counted) > current)
+    {
+        // The tolerance would leave the last few messages waiting until a busy replica is done, however long that takes.
+        backlog.recommend_beside(0, counted, current)
+    } else {
+        backlog.recommend(counted, current)
+    }
 }

@@ -1,4 +1,4 @@
-//! The step limits. They count per minute, not per tick, so extra ticks buy nothing.
+//! The step limits. They count per minute and not per tick, so that more frequent ticks cannot change the count faster.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub(super) fn limit(decision: &mut Decision, policy: &Policy, memory: &Memory, s
     } else {
         (policy.step_in, removed, Reason::StepInLimit, "MAX_STEP_IN")
     };
-    // A percentage is of the count a minute ago. Of the present count, it would compound with every tick.
+    // A percentage applies to the count of a minute ago, because on the present count it would compound with every tick.
     let Some(allowed) = step.map(|step| step.of((u64::from(current) + removed).saturating_sub(added))) else { return };
     let left = u32::try_from(allowed.saturating_sub(used)).unwrap_or(u32::MAX);
     if decision.desired.abs_diff(current) > left {

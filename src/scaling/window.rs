@@ -37,7 +37,8 @@ impl Window {
         self.0.first().and_then(|(_, ended)| *ended)
     }
 
-    /// Joins the two neighbours that cover the least time. The more extreme stands for both, so a delay only grows.
+    /// Joins the two neighbours that cover the least time. The more extreme count stands for both, so that
+    /// merging can lengthen a delay but never shorten it.
     fn merge_closest(&mut self) {
         let gap = |index: &usize| self.0[*index].1.zip(self.0[index - 2].1).map(|(late, early)| late.since(early));
         if let Some(index) = (2..self.0.len()).min_by_key(gap) {

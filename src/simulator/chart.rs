@@ -10,7 +10,7 @@ use crate::display::plot::Frame;
 
 const WIDTH: f64 = 820.0;
 const PANEL: f64 = 120.0;
-/// Told apart with any kind of colour blindness.
+/// These two can be told apart with any kind of colour blindness.
 const COLOURS: [&str; 2] = ["#0072b2", "#e69f00"];
 const TITLES: [&str; 3] = ["Depth", "Replicas", "Age of the oldest waiting message, in seconds"];
 

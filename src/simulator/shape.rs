@@ -28,7 +28,7 @@ impl Shape {
             Self::Batch => return vec![Bucket { start: 0.0, seconds: 1.0, count: 5000 }],
         };
         let mut random = fastrand::Rng::with_seed(!seed);
-        // Twenty coin tosses a second are close enough to independent arrivals.
+        // Each second has twenty independent chances of a message, which comes close to Poisson arrivals.
         let bucket = |start: f64| Bucket {
             start,
             seconds: 1.0,

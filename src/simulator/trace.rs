@@ -100,7 +100,8 @@ pub fn parse(text: &str) -> Result<Trace, String> {
     Ok(Trace { buckets: points.iter().enumerate().map(bucket).collect(), began: (start > 1e8).then_some(start) })
 }
 
-/// By the rows at the end, since a title may hold any punctuation. A comma comes late, as it may be a decimal mark.
+/// Finds the separator from the last rows, because a title may hold any punctuation. The comma is tried after the
+/// others, because it may be a decimal mark.
 fn delimiter(text: &str) -> u8 {
     let data = || {
         text.lines().rev().filter(|line| line.contains(|c: char| c.is_ascii_digit()) && !line.starts_with('#')).take(9)
@@ -134,7 +135,7 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, String> {
                 "line {line}: a trace has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns; count the messages into longer buckets"
             ));
         }
-        // A spreadsheet's `#VALUE!` is no comment.
+        // A comment needs a space after its `#`, so that a spreadsheet's `#VALUE!` is reported as a bad cell.
         let is_remark = row.cell(0) == "#" || ["# ", "```"].iter().any(|mark| row.cell(0).starts_with(mark));
         if !is_remark && row.cells.iter().any(|cell| !cell.is_empty()) {
             rows.push(row);

@@ -71,7 +71,7 @@ struct Replica {
 
 struct Run<'a> {
     world: &'a World<'a>,
-    /// By time. The bits of a non-negative float sort as the float does.
+    /// Ordered by time, which is kept as the bits of the float, because those of a non-negative float sort as it does.
     events: BinaryHeap<Reverse<(u64, Event)>>,
     replicas: Vec<Replica>,
     /// The replicas asked for, oldest first.
@@ -152,7 +152,7 @@ impl Run<'_> {
             }
             Event::Finished { replica, message } => {
                 let Replica { working, removed, .. } = &mut self.replicas[replica];
-                // It is not there if it was interrupted.
+                // The replica no longer holds the message if a scale-in interrupted it.
                 let Some(index) = working.iter().position(|(held, _)| *held == message) else { return };
                 self.waits.push(working.swap_remove(index).1 - self.world.messages[message].arrival);
                 self.free.extend((!*removed).then_some(replica));
@@ -195,7 +195,7 @@ impl Run<'_> {
         }
     }
 
-    /// The newest go, busy or not. Work that outlasts the grace is lost, and its message comes back.
+    /// Removes a replica, busy or not. Work that outlasts the grace is lost, and its message becomes visible again later.
     fn remove(&mut self, replica: usize, now: f64) {
         let World { messages, workers, .. } = self.world;
         let Replica { ready, removed, working } = &mut self.replicas[replica];

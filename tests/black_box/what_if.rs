@@ -115,10 +115,13 @@ fn simulate_compares_a_users_trace_with_keda_and_draws_it() {
     std::fs::write(rig.folder.path().join("t.csv"), format!("\u{feff}Orders\r\n\r\nZeit;Anzahl\r\n{rows}")).unwrap();
     let result = rig.run(&["simulate", "--trace", "t.csv", "--json", "--svg", "chart.svg"]).json();
     assert_eq!((&result["messages"], &result["workers"]["mean_work"]), (&json!(1335), &json!(20.0)));
-    for run in result["runs"].as_array().unwrap() {
+    let runs = result["runs"].as_array().unwrap();
+    let names: Vec<&Value> = runs.iter().map(|run| &run["name"]).collect();
+    assert_eq!(names, ["queue-scaler", "KEDA model", "KEDA model, tuned"]);
+    for run in runs {
         assert!(
             run["cost"].as_f64() > Some(1.0)
-                && run["wait_p95"].as_f64() <= Some(120.0)
+                && run["wait_p95"].as_f64().unwrap() <= 120.0
                 && run["changes"].as_u64() > Some(1),
             "{run}"
         );

@@ -155,7 +155,7 @@ fn a_partial_depth_scales_out_but_not_in() {
 fn runs_are_left_to_finish_and_only_a_rise_in_them_is_an_outside_change() {
     let mut pool = Pool::of(4).with(&[("CONCURRENCY", "1")]);
     pool.seen.ends_itself = true;
-    assert_eq!([pool.peeking(0, 4), pool.peeking(20, 0)], [(4, "executions-finish"), (4, "steady")]);
+    assert_eq!([pool.peeking(0, 4), pool.peeking(16, 4)], [(4, "executions-finish"), (4, "steady")]);
     for (replicas, noticed) in [(3, false), (5, true)] {
         let mut pool = pool.clone();
         pool.seen.replicas = replicas;

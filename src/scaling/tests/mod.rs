@@ -1,10 +1,13 @@
 //! Stories about the decision, on a clock that the test moves.
 
+mod busy;
 mod controls;
 mod golden;
 mod hpa_cases;
 mod properties;
+mod site;
 mod wait_goal;
+mod wait_limits;
 mod window;
 
 use super::*;

@@ -1,76 +1,8 @@
 //! The wait goal, against queues whose true figures the test knows.
 
-use std::collections::VecDeque;
-
 use super::Pool;
+use super::site::Site;
 use crate::scaling::Decision;
-
-/// Workers that each finish a message every `work` seconds, on a first-in, first-out queue.
-struct Site {
-    pool: Pool,
-    work: f64,
-    startup: i64,
-    has_ready_count: bool,
-    /// When each replica was asked for.
-    asked: Vec<i64>,
-    /// When each waiting message arrived.
-    waiting: VecDeque<i64>,
-    /// When each message in flight will be finished.
-    in_flight: Vec<f64>,
-    delayed: u64,
-    now: i64,
-    peak: u32,
-}
-
-impl Site {
-    fn new(settings: &[(&str, &str)], work: f64, startup: i64) -> Self {
-        let (asked, waiting, in_flight) = Default::default();
-        Self {
-            pool: Pool::of(0).with(settings),
-            work,
-            startup,
-            has_ready_count: true,
-            asked,
-            waiting,
-            in_flight,
-            delayed: 0,
-            now: 0,
-            peak: 0,
-        }
-    }
-
-    fn ready(&self) -> usize {
-        self.asked.iter().filter(|asked| self.now - **asked >= self.startup).count()
-    }
-
-    /// Runs for this long with so many arrivals a second, each already `age` seconds old. Returns the last decision.
-    fn run(&mut self, seconds: i64, per_second: usize, age: i64) -> Decision {
-        (0..seconds / 15).map(|_| self.tick(per_second, age)).reduce(|_, last| last).unwrap()
-    }
-
-    fn tick(&mut self, per_second: usize, age: i64) -> Decision {
-        for _ in 0..15 {
-            self.now += 1;
-            self.waiting.extend(vec![self.now - age; per_second]);
-            self.in_flight.retain(|done| *done > self.now as f64);
-            while self.in_flight.len() < self.ready() && self.waiting.pop_front().is_some() {
-                // Spread out, so that the workers do not finish in step.
-                self.in_flight.push(
-                    self.now as f64
-                        + self.work * (0.5 + (self.in_flight.len() + self.now as usize * 7) as f64 % 10.0 / 10.0),
-                );
-            }
-        }
-        self.pool.seen.peeked_ages =
-            Some(self.waiting.iter().take(32).map(|arrived| (self.now - arrived) as u32).collect());
-        self.pool.seen.ready = self.has_ready_count.then_some(self.ready() as u32);
-        let decision =
-            self.pool.decide_after(15, Some((self.waiting.len() + self.in_flight.len()) as u64 + self.delayed));
-        self.asked.resize(decision.desired as usize, self.now);
-        self.peak = self.peak.max(decision.desired);
-        decision
-    }
-}
 
 /// The number that stands before these words.
 fn figure(decision: &Decision, words: &str) -> f64 {
@@ -107,17 +39,17 @@ fn capacity_on_its_way_is_not_ordered_again() {
 }
 
 #[test]
-fn it_stops_adding_workers_that_finish_nothing_and_goes_on_when_they_do() {
+fn it_adds_only_trial_replicas_to_workers_that_finish_nothing_and_goes_on_when_they_do() {
     for (work, startup) in [(1e9, 30), (10.0, 1_000_000)] {
         let mut site =
             Site::new(&[("WAIT_GOAL", "1m"), ("MESSAGE_DURATION", "10s"), ("STARTUP_TIME", "30s")], work, startup);
         let stuck = site.run(300, 1, 0);
         let still = site.run(3600, 1, 0);
-        assert_eq!((still.reason.code(), still.desired), ("no-progress", stuck.desired), "{}", still.message);
+        assert_eq!((still.reason.code(), still.desired), ("no-progress", stuck.desired + 4), "{}", still.message);
         assert!(site.peak < 100, "{}", site.peak);
 
         (site.work, site.startup) = (10.0, 30);
-        site.in_flight.clear();
+        site.replicas.iter_mut().for_each(|replica| replica.holds.clear());
         assert_ne!(site.run(60, 1, 0).reason.code(), "no-progress");
         site.run(1800, 1, 0);
         assert!(site.waiting.len() < 60);

@@ -3,8 +3,8 @@
 use super::pipeline::Pipeline;
 use crate::time::Time;
 
-/// Nobody cares how much longer than a day a wait is.
-const LONGEST: f64 = 86_400.0;
+/// The search for a wait stops at a day, in seconds, because a pool of no replicas would give it no end.
+const MAX_WAIT: f64 = 86_400.0;
 
 /// Times are in seconds from now, and work is in slot-seconds.
 pub struct Forecast<'a> {
@@ -12,7 +12,7 @@ pub struct Forecast<'a> {
     pub now: Time,
     pub concurrency: f64,
     pub startup: f64,
-    /// Per message.
+    /// The work of one message.
     pub work: f64,
     pub waiting: f64,
 }
@@ -34,20 +34,21 @@ impl Forecast<'_> {
         batches.map(|(ready_in, count)| count * self.concurrency * per_slot(ready_in)).sum()
     }
 
-    /// The fewest replicas that pass, or `most` if none does.
-    pub fn fewest(&self, test: &Test, most: u32) -> u32 {
+    /// The fewest replicas that pass, or `max` if none does.
+    pub fn fewest(&self, test: &Test, max: u32) -> u32 {
         let due = |by: f64| self.waiting * self.work + test.load * (by - test.allowed);
-        least(most, |replicas| [test.first, test.last].into_iter().all(|by| self.begun(replicas, by) >= due(by)))
+        least(max, |replicas| [test.first, test.last].into_iter().all(|by| self.begun(replicas, by) >= due(by)))
     }
 
     /// How long a message that arrives now will wait.
     pub fn wait(&self, replicas: u32) -> f64 {
-        least(LONGEST as u32, |seconds| self.begun(replicas, seconds.into()) >= self.waiting * self.work).into()
+        least(MAX_WAIT as u32, |seconds| self.begun(replicas, seconds.into()) >= self.waiting * self.work).into()
     }
 }
 
-fn least(most: u32, passes: impl Fn(u32) -> bool) -> u32 {
-    let (mut low, mut high) = (0, most);
+/// The lowest number up to `max` that passes, by bisection.
+fn least(max: u32, passes: impl Fn(u32) -> bool) -> u32 {
+    let (mut low, mut high) = (0, max);
     while low < high {
         let middle = low.midpoint(high);
         if passes(middle) { high = middle } else { low = middle + 1 }

@@ -5,24 +5,28 @@
 mod estimator;
 mod forecast;
 mod pipeline;
+mod stall;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use estimator::{LoadEstimator, Setting};
+pub use estimator::{Context, LoadEstimator};
 
-use super::{Decision, Observation, Policy, Reason};
+use super::activity::Activity;
+use super::{Decision, Observation, Reason};
 use crate::display::format::{count, span};
+use crate::time::Time;
 use estimator::Sample;
 use forecast::{Forecast, Test};
+use stall::Stuck;
 
-/// Go out when a message would wait this share of the goal. An empty queue wastes the allowance.
+/// Scale out when a message would wait this share of the goal. Doing so sooner would pay for waits shorter than asked for.
 const OUT_SHARE: f64 = 0.95;
-/// Go in only as far as keeps waits under this share. The gap between the two is what stops the swinging.
+/// Scale in only as far as keeps waits under this share. It is far below `OUT_SHARE`, so that one does not undo the other.
 const IN_SHARE: f64 = 0.3;
-/// How many response times ahead each test looks: briefly for out, since the next tick can add more,
-/// and long for in, since a mistake costs a start-up.
+/// How many response times ahead each test looks. Scale-out looks a short way, because the next tick can add more.
+/// Scale-in looks far, because a replica that was removed by mistake takes a start-up time to replace.
 const OUT_HORIZON: f64 = 0.25;
 const IN_HORIZON: f64 = 5.0;
 /// The scale-in delay, as shares of the work time and the start-up time.
@@ -44,6 +48,17 @@ const CAUTION_RESERVE: f64 = 1.5;
 /// If a cold start would miss the goal, an idle pool keeps its last replica for this many response times at caution 1,
 /// and for its square at caution 4.
 const KEEP_WARM: f64 = 25.0;
+/// About this many ticks pass between the start of a burst and the scale-out that meets it.
+const TICKS_TO_REACT: f64 = 1.75;
+/// The most replicas that start before anything is known of the work per message, which may be a hundredth of the guess.
+const MAX_ON_A_GUESS: u32 = 20;
+/// A large batch may still start one slot for this many of its messages, because it would be late if it waited to learn.
+const MESSAGES_PER_SLOT_ON_A_GUESS: f64 = 24.0;
+/// The decision says that `CONCURRENCY` may be too low once the messages beyond the slots have grown more than once.
+const OVERFULL_NOTICE: f64 = 1.2;
+
+/// A count, its reason, and any words that the figures alone would not convey.
+type Choice = (u32, Reason, Option<String>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WaitGoal {
@@ -65,13 +80,18 @@ struct Beliefs<'a> {
     forecast: Forecast<'a>,
     goal: f64,
     spacing: f64,
+    /// How long a scale-out takes to show in finished messages: a tick, a start-up and one message's work.
     response: f64,
+    /// From 0 to `MAX_CAUTION`. It grows with the share of messages that were late.
     caution: f64,
+    /// The share of the time to react to a burst that lies beyond the goal, and that running replicas must cover.
     exposure: f64,
+    is_guessing: bool,
 }
 
 impl WaitGoal {
-    /// Long enough to ride out noise in the work at hand, and longer when a wrong scale-in is slow to undo.
+    /// The delay grows with the work time, which makes the load noisy, and with the start-up time, which makes a wrong
+    /// scale-in slow to undo.
     pub(super) fn scale_in_delay(&self, estimator: &LoadEstimator) -> Duration {
         seconds(DELAY_PER_WORK * estimator.work(self) + DELAY_PER_STARTUP * estimator.startup(self))
     }
@@ -80,52 +100,99 @@ impl WaitGoal {
     pub(super) fn settling_time(&self, estimator: &LoadEstimator) -> Duration {
         seconds(estimator.startup(self) + estimator.work(self)).max(Duration::from_secs(60))
     }
+}
 
-    pub(super) fn recommend(
-        &self,
-        policy: &Policy,
-        estimator: &LoadEstimator,
-        sample: Sample,
-        seen: &Observation,
-    ) -> Decision {
-        let concurrency = policy.concurrency.unwrap_or(1).into();
-        let (work, startup) = (estimator.work(self), estimator.startup(self));
-        // Help comes this long after a burst begins. The part of that beyond the goal has to be met from what is running.
-        let exposure = (1.0 - self.goal.as_secs_f64() / (startup + 1.75 * sample.spacing)).max(0.0);
-        // Expecting the worst at first pays only where a mistake cannot be made good in time.
+/// Updates the estimates with this tick, and recommends a count. `max` is `MAX_REPLICAS`.
+pub(super) fn recommend(
+    context: &Context,
+    max: u32,
+    estimator: &mut LoadEstimator,
+    seen: &Observation,
+    activity: Activity,
+) -> Decision {
+    let in_flight = seen.peek().filter(|peek| !peek.full).map(|peek| peek.invisible.saturating_sub(estimator.parked()));
+    let remaining = estimator.stuck.remaining(seen, in_flight, context.concurrency);
+    if std::mem::replace(&mut estimator.stuck, remaining) != remaining {
+        // The replicas that come back must not be taken for new ones that started within a tick.
+        estimator.skip();
+    }
+    let stuck = remaining.plus(Stuck { empty: activity.past_their_message, ..Stuck::default() });
+    let working = &stuck.leave_out(seen, context.concurrency);
+    let sample = estimator.update(context, working.depth.unwrap_or(0), working);
+    let stall = stall::respond(context, estimator, working);
+
+    let beliefs = Beliefs::new(context, estimator, sample, seen.time);
+    let (current, room) = (working.replicas, max.saturating_sub(stuck.replicas()));
+    let choice = stall.unwrap_or_else(|| {
+        let executions_at_work = seen.ends_itself.then(|| activity.occupied - activity.past_their_message);
+        beliefs.limit(beliefs.choose(current, room), current, executions_at_work)
+    });
+    let mut decision = beliefs.explain(choice, current, room, max);
+    // Once nothing waits and they hold nothing, stuck replicas go with the rest, and fresh ones start next time.
+    let stuck_may_go = decision.reason == Reason::Idle && stuck.holding == 0;
+    if stuck.replicas() > 0 && !stuck_may_go {
+        let clause = format!("{} more cannot take a waiting message", stuck.replicas());
+        decision.overrule(decision.desired.saturating_add(stuck.replicas()), decision.reason, &clause);
+    }
+    if estimator.overfull >= OVERFULL_NOTICE {
+        let clause = format!(
+            "more messages are invisible than the ready replicas hold at {} each: unless they are delayed or await a retry, raise CONCURRENCY",
+            context.concurrency
+        );
+        decision.overrule(decision.desired, decision.reason, &clause);
+    }
+    decision
+}
+
+impl<'a> Beliefs<'a> {
+    fn new(context: &Context, estimator: &'a LoadEstimator, sample: Sample, now: Time) -> Self {
+        let (work, startup) = (estimator.work(context.goal), estimator.startup(context.goal));
+        let goal = context.goal.goal.as_secs_f64();
+        let exposure = (1.0 - goal / (startup + TICKS_TO_REACT * sample.spacing)).max(0.0);
+        // Caution starts high only if new replicas would come too late to make up for too small a pool.
         let caution = (estimator.late_share(exposure > 0.0) / LATE_TARGET).powi(2).min(MAX_CAUTION);
-        let beliefs = Beliefs {
+        let (pipeline, concurrency) = (&estimator.pipeline, context.concurrency.into());
+        Self {
             estimator,
             sample,
-            forecast: Forecast {
-                pipeline: &estimator.pipeline,
-                now: seen.time,
-                concurrency,
-                startup,
-                work,
-                waiting: sample.waiting,
-            },
-            goal: self.goal.as_secs_f64(),
+            forecast: Forecast { pipeline, now, concurrency, startup, work, waiting: sample.waiting },
+            goal,
             spacing: sample.spacing,
             response: startup + work + sample.spacing,
             caution,
             exposure,
-        };
-        let (desired, reason, clause) = if estimator.is_stalled(self) {
-            let clause = format!(
-                "nothing has finished for {}, so more replicas would not help: check the workers",
-                span(seconds(estimator.stalled))
-            );
-            (seen.replicas, Reason::NoProgress, Some(clause))
-        } else {
-            beliefs.choose(seen.replicas, policy.max)
-        };
-        beliefs.explain(desired, reason, clause, seen.replicas, policy.max)
+            is_guessing: estimator.is_guessing(context.goal),
+        }
     }
-}
 
-impl Beliefs<'_> {
-    fn choose(&self, current: u32, max: u32) -> (u32, Reason, Option<String>) {
+    /// Cuts a scale-out down to what the messages can use. `executions_at_work` is given for a job.
+    fn limit(&self, choice: Choice, current: u32, executions_at_work: Option<u32>) -> Choice {
+        let Self { sample, forecast, .. } = self;
+        let replicas_for = |messages: f64| (messages / forecast.concurrency).ceil() as u32;
+        let for_job = executions_at_work.map(|at_work| {
+            let most = at_work.saturating_add(replicas_for(sample.waiting));
+            (most, "an execution that finds no message exits, so none is started in reserve")
+        });
+        // With work this long, a few messages look like a high load, and the forecast asks for many times their number.
+        let for_long_work = (forecast.work > self.goal).then(|| {
+            let most = replicas_for(PEAK_RESERVE * (sample.waiting + sample.in_flight));
+            (most, "more would far outnumber the messages")
+        });
+        let for_guess = self.is_guessing.then(|| {
+            let most = MAX_ON_A_GUESS.max(replicas_for(sample.waiting / MESSAGES_PER_SLOT_ON_A_GUESS));
+            (most, "no more start until these show how long a message takes, or MESSAGE_DURATION says")
+        });
+        let for_guess = for_guess.filter(|(most, _)| current <= *most);
+        match [for_job, for_long_work, for_guess].into_iter().flatten().min() {
+            Some((most, why)) if choice.0 > most.max(current) => {
+                let reason = if most > current { Reason::Backlog } else { Reason::Steady };
+                (most.max(current), reason, Some(why.into()))
+            }
+            _ => choice,
+        }
+    }
+
+    fn choose(&self, current: u32, max: u32) -> Choice {
         let Self { estimator, sample, forecast, spacing, .. } = self;
         let (allowed, exposure) = (self.goal * (1.0 - TIGHTENING * self.caution), self.exposure);
         let load = estimator.load.max(0.0);
@@ -133,7 +200,8 @@ impl Beliefs<'_> {
             let first = f64::max(allowed * share, forecast.startup * (1.0 + CATCH_UP));
             forecast.fewest(&Test { load, allowed: allowed * share, first, last: first + horizon * self.response }, max)
         };
-        // With time to spare, a batch need not be taken for the start of a flood: the next ticks will tell.
+        // When the goal leaves time, the waiting messages are spread over more of it, so that one batch is not taken
+        // for a lasting rise in arrivals.
         let load_of_waiting =
             sample.waiting * forecast.work / (sample.oldest + spacing.max((self.goal - forecast.startup) / 2.0));
         let needed = fewest(load + RUSH * (load_of_waiting - load).max(0.0), OUT_SHARE, OUT_HORIZON);
@@ -149,7 +217,7 @@ impl Beliefs<'_> {
 
         if current == 0
             && (1.0..=forecast.concurrency).contains(&sample.waiting)
-            && sample.true_oldest + forecast.startup + 3.0 * spacing < allowed
+            && sample.true_oldest.max(estimator.backlogged - spacing) + forecast.startup + 3.0 * spacing < allowed
         {
             (0, Reason::CanWait, Some("there is time for more to gather before a replica must start".into()))
         } else if sample.waiting > 0.0 && needed.max(reserve) > current {
@@ -175,9 +243,9 @@ impl Beliefs<'_> {
     }
 
     /// Gives the figures with which a person can check the count.
-    fn explain(&self, desired: u32, reason: Reason, clause: Option<String>, current: u32, max: u32) -> Decision {
+    fn explain(&self, (desired, reason, clause): Choice, current: u32, room: u32, max: u32) -> Decision {
         let Forecast { work, startup, waiting, pipeline, .. } = self.forecast;
-        let wait = self.forecast.wait(desired.min(max));
+        let wait = self.forecast.wait(desired.min(room));
         let expected = if desired == 0 && waiting > 0.0 {
             "no replica yet".into()
         } else {
@@ -194,8 +262,9 @@ impl Beliefs<'_> {
         let mut decision = Decision::new(desired, reason, message);
         if let Some(clause) = clause {
             decision.overrule(desired, reason, &clause);
-        } else if wait > self.goal {
-            let why = if desired >= max {
+        }
+        if wait > self.goal && matches!(reason, Reason::Backlog | Reason::Steady | Reason::LowDemand | Reason::Idle) {
+            let why = if desired >= room {
                 format!("MAX_REPLICAS is {max}")
             } else if startup > self.goal {
                 "replicas take longer than the goal to start; MIN_REPLICAS or FLOORS would keep some ready".into()
@@ -208,7 +277,7 @@ impl Beliefs<'_> {
     }
 }
 
-/// Estimates come from stored state, so they may be anything.
+/// Estimates come from stored state, so one that is negative or not a number must not cause a panic.
 fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::ZERO)
 }

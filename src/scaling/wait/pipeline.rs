@@ -36,6 +36,12 @@ impl Pipeline {
     /// `before` is the previous tick, which asked for any replicas that are new. With none, those there are taken as ready.
     pub fn update(&mut self, seen: &Observation, before: Option<Time>, evidence: Evidence, startup: f64) {
         let now = seen.time;
+        if seen.ends_itself {
+            // It is running executions that end, whereas a scale-in would take the newest.
+            let still_running =
+                seen.replicas.saturating_sub(self.orders.iter().map(|(_, count)| *count).fold(0, u32::saturating_add));
+            self.ready = self.ready.min(seen.ready.unwrap_or(u32::MAX)).min(still_running);
+        }
         let known = self.orders.iter().map(|(_, count)| *count).fold(self.ready, u32::saturating_add);
         match (seen.replicas.checked_sub(known), before) {
             (Some(0), _) => {}
@@ -62,7 +68,7 @@ impl Pipeline {
         } else if let Some(took) =
             self.deliver(ready - self.ready).map(|asked| age(&asked)).filter(|_| timed && before.is_some())
         {
-            // One replica that hung for an hour must not pass for the usual.
+            // A timing counts as at most three times the usual, so that one hung replica cannot distort the estimate.
             self.startup = Some(self.startup.map_or(took.min(MAX_FIRST_STARTUP.max(startup)), |usual| {
                 usual + LEARNING_RATE * (took.min(3.0 * usual.max(15.0)) - usual)
             }));
@@ -74,7 +80,7 @@ impl Pipeline {
         }
     }
 
-    /// Scale-in takes the newest first.
+    /// Removes replicas as a scale-in does: those on their way, newest first, and then ready ones.
     fn cancel(&mut self, mut count: u32) {
         for (_, left) in self.orders.iter_mut().rev() {
             let taken = count.min(*left);
@@ -84,7 +90,7 @@ impl Pipeline {
         self.ready -= count;
     }
 
-    /// Returns when the first of them was asked for.
+    /// Marks this many of the oldest orders as ready, and returns when the first of them was asked for.
     fn deliver(&mut self, mut count: u32) -> Option<Time> {
         let first = self.orders.first().filter(|_| count > 0).map(|(asked, _)| *asked);
         for (_, left) in &mut self.orders {
@@ -95,7 +101,8 @@ impl Pipeline {
         first
     }
 
-    /// The oldest `replicas` of the pool and beyond, in batches: how many seconds until each is ready, and how many it holds.
+    /// For a pool of `replicas`, each batch as the seconds until it is ready and its size: first the ready replicas,
+    /// then those on their way, then any that would have to be ordered now.
     pub fn arrivals(&self, replicas: u32, now: Time, startup: f64) -> impl Iterator<Item = (f64, f64)> {
         let ordered = self
             .orders

@@ -1,3 +1,5 @@
+//! The simulated world, and whole runs of the wait goal in it.
+
 use super::shape::Shape;
 use super::world::{Message, Workers};
 use super::*;

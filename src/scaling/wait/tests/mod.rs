@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::estimator::Sample;
 use super::pipeline::{Evidence, Pipeline};
-use super::{Beliefs, Estimates, Forecast, LoadEstimator, Setting, WaitGoal};
+use super::{Beliefs, Context, Estimates, Forecast, LoadEstimator, WaitGoal};
 use crate::scaling::Observation;
 use crate::time::Time;
 
@@ -16,8 +16,8 @@ fn look(estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32])
 /// The same, with this many replicas requested.
 fn look_at(replicas: u32, estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
     let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
-    let setting =
-        Setting { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
+    let context =
+        Context { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
     let depth = unpeeked + ages.len() as u64;
     let seen = Observation {
         time: Time::from_seconds(second),
@@ -27,7 +27,7 @@ fn look_at(replicas: u32, estimator: &mut LoadEstimator, second: i64, unpeeked: 
         ready: Some(4),
         ..Observation::default()
     };
-    estimator.update(&setting, depth, &seen)
+    estimator.update(&context, depth, &seen)
 }
 
 #[test]
@@ -154,6 +154,7 @@ fn choice(current: u32, goal: f64, adjust: impl FnOnce(&mut Sample, &mut LoadEst
         response: 100.0,
         caution: 0.0,
         exposure: 0.0,
+        is_guessing: false,
     };
     let (desired, reason, _) = beliefs.choose(current, 100);
     (desired, reason.code())
