@@ -6,7 +6,7 @@ use super::window::Window;
 use super::{Decision, Memory, Observation, Policy, Reason};
 use crate::display::format::span;
 
-/// Goes in only to the highest count wanted during a full, unbroken `SCALE_IN_DELAY`.
+/// Goes in only to the highest count wanted during a whole `SCALE_IN_DELAY` with no long gap in it.
 pub(super) fn earn_scale_in(
     decision: &mut Decision,
     wanted: u32,
@@ -17,12 +17,15 @@ pub(super) fn earn_scale_in(
     let (now, current) = (seen.time, seen.replicas);
     let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.estimator));
     let delay = policy.scale_in_delay.or(own).unwrap_or_default();
+    // Partial demand is a lower bound, so it can raise what was last wanted, but cannot show that demand has fallen.
+    let wanted = memory.highest.latest().filter(|_| seen.partial).map_or(wanted, |latest| latest.max(wanted));
     let highest = memory.highest.push(now, wanted, delay, u32::max);
-    if decision.desired >= current {
+    if decision.desired >= current || seen.partial {
         return;
     }
     let (since, cause, found) = *memory.watching.get_or_insert((now, Reason::StateLost, current));
-    // The wait goal's own delay is short, because it leans on a smoothed load. Just after a restart it has none.
+    // The wait goal's own delay is short, because it relies on a smoothed load. Just after the window restarts there is
+    // no such load yet, so replicas that were there before stay until there is one.
     let settling = policy
         .wait
         .as_ref()
@@ -48,7 +51,7 @@ pub(super) fn earn_scale_in(
 fn restarted_by(cause: Reason) -> &'static str {
     match cause {
         Reason::StateLost => "the stored state was lost",
-        Reason::OutsideChange => "the count was changed from outside",
+        Reason::OutsideChange => "the count was raised from outside",
         Reason::ClockJump => "the clock jumped",
         Reason::MissedTicks => "there was a gap between ticks",
         Reason::DepthRecovered => "the depth was unreadable",
@@ -71,7 +74,7 @@ pub(super) fn await_scale_out(
         return;
     }
     if memory.lowest.is_empty() {
-        // Demand that was not watched has earned nothing.
+        // Nothing is known about demand before this tick, so the delay starts now, from the present count.
         memory.lowest.push(now, current, delay, u32::min);
     }
     let allowed = memory.lowest.push(now, wanted, delay, u32::min).max(current);

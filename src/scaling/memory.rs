@@ -14,6 +14,7 @@ use crate::time::Time;
 
 /// The store's clock has one-second resolution and several front ends, so small steps back are noise.
 pub const CLOCK_NOISE: Duration = Duration::from_secs(2);
+/// Demand that goes unseen for longer than this, and than three usual ticks, restarts the scale-in window.
 const MIN_GAP: Duration = Duration::from_secs(60);
 /// Resource Manager gives a provider 60 seconds. A count that appears much later is someone else's doing.
 const LATEST_LANDING: Duration = Duration::from_secs(120);
@@ -23,7 +24,13 @@ const SPACINGS_KEPT: usize = 5;
 #[serde(default)]
 pub struct Memory {
     last_tick: Option<Time>,
-    /// Seconds between the latest ticks.
+    /// The timer's last tick, if wakes have come since.
+    #[serde(skip_serializing_if = "is_default")]
+    last_timer: Option<Time>,
+    /// If the last tick left demand unread: the time since which every queue has been read at least once.
+    #[serde(skip_serializing_if = "is_default")]
+    all_read_since: Option<Time>,
+    /// Seconds between the timer's latest ticks.
     spacings: Vec<u32>,
     /// The count that the target is believed to have.
     replicas: Option<u32>,
@@ -60,6 +67,15 @@ impl Memory {
         self.replicas
     }
 
+    pub fn last_tick(&self) -> Option<Time> {
+        self.last_tick
+    }
+
+    /// When the scale-in window last started again.
+    pub fn restarted(&self) -> Option<Time> {
+        self.watching.map(|(since, ..)| since)
+    }
+
     /// Restarts the scale-in window for a cause that observations do not show.
     pub fn interrupt(&mut self, cause: Reason) {
         self.interrupted.get_or_insert(cause);
@@ -74,9 +90,9 @@ impl Memory {
         self.asked = Some((count, now));
     }
 
-    /// Stops waiting for a count that an earlier tick asked for.
-    pub fn expect_nothing(&mut self) {
-        self.asked = None;
+    /// Whether this is a count that was asked for, and has not been seen yet.
+    pub fn expects(&self, count: u32) -> bool {
+        self.asked.is_some_and(|(asked, _)| asked == count)
     }
 
     /// Notes that the target took the count asked for.
@@ -88,7 +104,8 @@ impl Memory {
 
     /// Takes in the time and count of an observation. Returns the count expected, if someone else changed it.
     pub(super) fn notice(&mut self, seen: &Observation) -> Option<u32> {
-        self.notice_time(seen.time);
+        self.notice_unread(seen);
+        self.notice_time(seen);
         let expected = self.notice_count(seen);
         let now = seen.time;
         self.steps.retain_mut(|(when, ..)| {
@@ -97,15 +114,11 @@ impl Memory {
         });
         self.unreadable_since = seen.depth.is_none().then(|| self.unreadable_since.map_or(now, |since| since.min(now)));
         if seen.depth.is_none() {
-            self.lose_track();
+            self.estimator.skip();
         }
-        if seen.is_complete() {
-            if let Some(cause) = self.interrupted.take() {
-                self.watching = Some((seen.time, cause, seen.replicas));
-                self.highest = Window::default();
-            }
-        } else {
-            self.interrupted = Some(Reason::DepthRecovered);
+        if let Some(cause) = self.interrupted.take_if(|_| seen.is_complete()) {
+            self.watching = Some((seen.time, cause, seen.replicas));
+            self.highest = Window::default();
         }
         expected
     }
@@ -115,22 +128,45 @@ impl Memory {
         self.estimator.skip();
     }
 
-    fn notice_time(&mut self, now: Time) {
+    fn max_gap(&self) -> Duration {
+        MIN_GAP.max(self.usual_spacing() * 3)
+    }
+
+    /// A queue that misses a read is like a tick that is missed: it matters only if it lasts.
+    fn notice_unread(&mut self, seen: &Observation) {
+        let since = self.all_read_since.take();
+        if since.is_some_and(|since| seen.time.since(since) > self.max_gap()) {
+            self.interrupted = Some(Reason::DepthRecovered);
+            // Partial demand is watched all along, and must still be able to earn a scale-out.
+            if self.unreadable_since.is_some() {
+                self.lowest = Window::default();
+            }
+        }
+        if !seen.is_complete() {
+            self.all_read_since = since.filter(|_| !seen.newly_unread).or(self.last_tick).or(Some(seen.time));
+        }
+    }
+
+    fn notice_time(&mut self, seen: &Observation) {
+        let now = seen.time;
         let Some(last) = self.last_tick.replace(now) else { return self.interrupt(Reason::FirstSight) };
+        let last_timer = self.last_timer.take().unwrap_or(last);
         if last.since(now) > CLOCK_NOISE {
             return self.interrupt(Reason::ClockJump);
         }
-        let spacing = now.since(last);
-        if spacing > MIN_GAP.max(self.usual_spacing() * 3) {
+        if now.since(last) > self.max_gap() {
             self.interrupt(Reason::MissedTicks);
+        }
+        if seen.wake {
+            return self.last_timer = Some(last_timer);
         }
         if self.spacings.len() >= SPACINGS_KEPT {
             self.spacings.remove(0);
         }
-        self.spacings.push(spacing.as_secs_f64().round() as u32);
+        self.spacings.push(now.since(last_timer).as_secs_f64().round() as u32);
     }
 
-    /// The lower median, so that one outage does not pass for the schedule.
+    /// The timer's spacing. It is the lower median of the latest ones, so that one outage is not taken for the schedule.
     pub fn usual_spacing(&self) -> Duration {
         let mut sorted = self.spacings.clone();
         sorted.sort_unstable();
@@ -139,14 +175,17 @@ impl Memory {
     }
 
     fn notice_count(&mut self, seen: &Observation) -> Option<u32> {
-        if self.asked.is_some_and(|(count, _)| count == seen.replicas) {
+        if self.expects(seen.replicas) {
             self.confirm();
         }
         self.asked.take_if(|(_, when)| seen.time.since(*when) > LATEST_LANDING);
         let explained = |expected: &u32| *expected == seen.replicas || (seen.ends_itself && *expected > seen.replicas);
         let expected = self.replicas.replace(seen.replicas).filter(|expected| !explained(expected))?;
         self.asked = None;
-        self.interrupt(Reason::OutsideChange);
+        // Whoever adds replicas wants them kept for a while. A fall, such as an eviction, is no reason to keep the rest.
+        if seen.replicas > expected {
+            self.interrupt(Reason::OutsideChange);
+        }
         Some(expected)
     }
 }

@@ -77,12 +77,18 @@ impl Policy {
 pub struct Observation {
     #[serde(with = "unix_seconds")]
     pub time: Time,
+    /// This tick was asked for by a wake, so it says nothing about the timer's spacing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wake: bool,
     /// `None` when no queue could be read.
     #[serde(deserialize_with = "Option::deserialize")]
     pub depth: Option<u64>,
     /// Some of the demand could not be read, so `depth` is a lower bound.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
+    /// With `partial`: each queue that went unread was read in the tick before, so none has been out of sight for long.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newly_unread: bool,
     /// The age in seconds of each of up to 32 visible messages. `None` if there was no peek.
     #[serde(default, deserialize_with = "whole_seconds")]
     pub peeked_ages: Option<Vec<u32>>,
@@ -193,7 +199,7 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
     bounds::apply(&mut decision, policy, memory, seen);
     delay::await_scale_out(&mut decision, wanted, policy, memory, seen);
     let may_go_in = seen.is_complete() && !seen.ends_itself;
-    if may_go_in {
+    if !seen.ends_itself {
         delay::earn_scale_in(&mut decision, wanted, policy, memory, seen);
     }
     step::limit(&mut decision, policy, memory, seen);

@@ -58,6 +58,7 @@ reasons! {
     DryRun = "dry-run",
     // What the tick is waiting for.
     OperationPending = "operation-pending",
+    Unconfirmed = "unconfirmed",
     Deferred = "deferred",
     AnotherInstance = "another-instance",
     Conflict = "conflict",

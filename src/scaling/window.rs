@@ -32,6 +32,11 @@ impl Window {
         self.0[0].0
     }
 
+    /// The count that was recorded last.
+    pub fn latest(&self) -> Option<u32> {
+        self.0.last().map(|(count, _)| *count)
+    }
+
     /// When the present extreme stopped being wanted.
     pub fn extreme_ended(&self) -> Option<Time> {
         self.0.first().and_then(|(_, ended)| *ended)

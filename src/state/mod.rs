@@ -31,8 +31,11 @@ pub struct State {
     /// The latest wake.
     #[serde(default, skip_serializing_if = "is_default")]
     pub woken: Option<Time>,
+    /// While this runs, a wake is reading the queues, and other wakes would only read them again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waking: Option<Wait>,
     pub scalers: Vec<Entry>,
-    /// By subscription.
+    /// By the key of the request bucket, which starts with the subscription.
     #[serde(default)]
     pub budgets: BTreeMap<String, Budget>,
     pub report: Report,
@@ -44,24 +47,35 @@ pub struct State {
 pub struct Entry {
     pub key: String,
     pub name: String,
+    /// Of the settings that its memory was gathered under.
     pub fingerprint: u32,
+    /// The one before that. Settings that keep coming back show that two apps share this entry.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former_fingerprint: Option<u32>,
     pub memory: Memory,
     #[serde(skip_serializing_if = "is_default")]
     #[serde(rename = "known")]
     pub last_read: LastRead,
-    /// Ticks in a row that ran out of time before this scaler's queues.
+    /// Ticks in a row that ran out of time before any of this scaler's queues.
     #[serde(skip_serializing_if = "is_default")]
     pub passed_over: u32,
     /// One of its queues timed out when last read.
     #[serde(skip_serializing_if = "is_default")]
     pub slow: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub unread: Unread,
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_back: Option<HeldBack>,
+    #[serde(skip_serializing_if = "is_default")]
     pub operation: Option<Operation>,
-    /// When the target was first found busy, by its own word or ours.
+    /// When the target, or the poll of our operation on it, first showed that it was busy.
     #[serde(skip_serializing_if = "is_default")]
     pub busy_since: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub backoff: Option<Backoff>,
+    /// A `Retry-After` for the calls that only give the ready count. Scaling goes on without them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready_backoff: Option<Backoff>,
     /// Writes in a row that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,
@@ -80,6 +94,29 @@ pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
     pub reversals: Vec<Time>,
     pub history: History,
+}
+
+/// The queues that the last tick did not read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unread {
+    /// Their fingerprints.
+    pub queues: BTreeSet<u32>,
+    /// There were others, too many or unknown by name.
+    pub and_more: bool,
+}
+
+impl Unread {
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        !self.and_more && !other.and_more && self.queues.is_disjoint(&other.queues)
+    }
+}
+
+/// Since when a scale-out has been wanted without the count rising above `count`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldBack {
+    pub since: Time,
+    pub count: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +150,9 @@ pub struct LastRead {
     /// Requests that it took, which is the best guess for the next.
     pub calls: u32,
     pub ready: Option<u32>,
+    /// The count that it showed, if that was below the remembered one and is waiting for a second read to agree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lower: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub lowest: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -122,6 +162,9 @@ pub struct LastRead {
     pub trouble: Option<(Reason, String)>,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+    /// What the kind of target asked to be handed at its next read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: serde_json::Value,
 }
 
 impl LastRead {
@@ -139,6 +182,9 @@ pub struct Operation {
     /// Absent while the outcome is unknown; the next read then settles it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub poll_url: Option<String>,
+    /// When the target accepted it, for as long as no read has shown the new count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unseen_since: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,7 +203,7 @@ pub enum Blocks {
     ScaleOut,
 }
 
-/// Our share of a subscription's request buckets.
+/// What is left of our share of one of Azure's request buckets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub at: Time,
@@ -167,7 +213,7 @@ pub struct Budget {
     pub backoff: Option<Backoff>,
 }
 
-/// A start and a length rather than an end, so that a clock set back cannot stretch it.
+/// A stretch of time. It is kept as a start and a length, so that a clock that is set back cannot make it longer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     pub since: Time,
@@ -203,6 +249,7 @@ impl Default for State {
             tick: String::new(),
             claim: None,
             woken: None,
+            waking: None,
             scalers: Vec::new(),
             budgets: BTreeMap::new(),
             report: Report::default(),

@@ -66,7 +66,8 @@ impl Status {
             report: state.report,
             age_seconds: age.map(|age| age.as_secs()),
             stale: age.is_some_and(|age| age > MIN_STALE_AGE.max(spacing * 3)),
-            histories: state.scalers.into_iter().map(|entry| (entry.name, entry.history)).collect(),
+            // Our own entries come first, and must win over another app's of the same name.
+            histories: state.scalers.into_iter().rev().map(|entry| (entry.name, entry.history)).collect(),
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 
 use super::execute::write_timeout;
 use super::record::broken_rows;
-use super::store::StateCache;
+use super::store::{Loaded, StateCache};
 use crate::azure::Azure;
 use crate::azure::http::{Http, Transport};
 use crate::azure::identity::{Holder, Selector};
@@ -54,6 +54,7 @@ pub(crate) struct Clients {
     /// By account index.
     pub queues: Vec<Queues>,
     pub(super) read_timeout: Duration,
+    pub(super) write_timeout: Duration,
     pub(super) log_every_decision: bool,
 }
 
@@ -80,8 +81,10 @@ impl App {
     pub fn new(vars: &Vars, transport: Arc<dyn Transport>, clock: Clock) -> Self {
         let settings = Settings::read(vars);
         let clients = settings.app.as_ref().map(|app| {
-            let (http, write_timeout) =
-                (Http { transport, timeout: app.request_timeout }, write_timeout(app.request_timeout));
+            let (http, write_timeout) = (
+                Http { transport, timeout: app.request_timeout },
+                write_timeout(app.request_timeout, settings.scalers.len()),
+            );
             let azure = Azure::new(http, write_timeout, app.source.clone(), app.arm.clone(), settings.basis.cloud.arm);
             let blob = Blob::new(&azure, app.state_account.clone(), &app.state_name);
             let queues = settings.accounts.iter().map(|account| Queues::new(&azure, account.clone())).collect();
@@ -90,6 +93,7 @@ impl App {
                 blob,
                 queues,
                 read_timeout: app.request_timeout,
+                write_timeout,
                 log_every_decision: app.log_every_decision,
             }
         });
@@ -138,11 +142,13 @@ impl App {
     }
 
     /// The report of a tick that gave way to another.
-    pub(super) fn yielded(&self, now: Time) -> Report {
+    pub(super) fn yielded(&self, loaded: &Loaded) -> Report {
         let row = |name| ScalerReport::hold(name, Reason::AnotherInstance, "another instance has this tick".into());
         let rows = self.settings.scalers.iter().map(|scaler| row(&scaler.name));
         Report {
-            time: Some(now.second()),
+            time: Some(loaded.clock.now().second()),
+            error: loaded.shut_out.clone(),
+            warnings: loaded.warnings.clone(),
             scalers: rows.chain(broken_rows(&self.settings)).collect(),
             ..Report::default()
         }

@@ -7,11 +7,11 @@ use crate::scaling::Reason;
 use crate::state::{Backoff, Blocks, Budget, Entry, Operation, Wait};
 use crate::time::Time;
 
-/// The cluster autoscaler's range for the same trouble.
+/// The first and the longest wait after a quota refusal. Kubernetes' cluster autoscaler waits as long for the same cause.
 const QUOTA_WAITS: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(1800));
 const RETRY_WAITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(300));
 const WAIT_IF_UNSAID: Duration = Duration::from_secs(60);
-/// Most failures pass, so the first ones cost no more than a tick.
+/// Most failures pass by themselves, so this many are tried again at the next tick, with no wait.
 const FREE_RETRIES: u32 = 2;
 
 pub fn reason(failure: &Failure, writing: bool) -> Reason {
@@ -37,11 +37,11 @@ pub fn expire(backoff: &mut Option<Backoff>, now: Time) {
     });
 }
 
-/// Keeps a `Retry-After`, for the target or its whole subscription. Returns whether there was one.
-pub fn throttled(entry: &mut Entry, budget: Option<&mut Budget>, failure: &Failure, now: Time) -> bool {
+/// Keeps a `Retry-After` in `own`, or in the subscription's budget if it is for all calls. Returns whether there was one.
+pub fn throttled(own: &mut Option<Backoff>, budget: &mut Budget, failure: &Failure, now: Time) -> bool {
     let Fault::Throttled { wait, whole_subscription } = failure.fault else { return false };
     let wait = wait.unwrap_or(WAIT_IF_UNSAID);
-    let slot = budget.filter(|_| whole_subscription).map_or(&mut entry.backoff, |budget| &mut budget.backoff);
+    let slot = if whole_subscription { &mut budget.backoff } else { own };
     let longer_stands = slot.as_ref().is_some_and(|old| old.blocks == Blocks::Calls && old.wait.left(now) > Some(wait));
     if !longer_stands {
         *slot = Some(Backoff {
@@ -55,12 +55,12 @@ pub fn throttled(entry: &mut Entry, budget: Option<&mut Budget>, failure: &Failu
 }
 
 /// For a write that was refused at once, and for an operation that failed later. It would have added `step` replicas.
-pub fn write_failed(entry: &mut Entry, budget: Option<&mut Budget>, step: u32, failure: &Failure, now: Time) {
-    if throttled(entry, budget, failure, now) || matches!(failure.fault, Fault::Busy | Fault::Conflict) {
+pub fn write_failed(entry: &mut Entry, budget: &mut Budget, step: u32, failure: &Failure, now: Time) {
+    if throttled(&mut entry.backoff, budget, failure, now) || matches!(failure.fault, Fault::Busy | Fault::Conflict) {
         return;
     }
     let (blocks, wait) = if failure.fault == Fault::Quota {
-        // Halving finds the room that is left. Only when even one more is refused does the wait grow.
+        // Asking for half as many each time finds the room that is left. The wait grows only when even one is refused.
         entry.quota_step = Some((step / 2).max(1));
         entry.failures = if step > 1 { 0 } else { entry.failures.saturating_add(1) };
         (Blocks::ScaleOut, doubled(QUOTA_WAITS, entry.failures.saturating_sub(1)))
@@ -80,7 +80,8 @@ pub fn write_failed(entry: &mut Entry, budget: Option<&mut Budget>, step: u32, f
 pub fn write_succeeded(entry: &mut Entry, operation: &Operation) {
     entry.failures = 0;
     let step = operation.to.saturating_sub(operation.from);
-    // A full step that fits may mean that the quota was raised. Any other change means the limit no longer binds.
+    // If the largest allowed step fitted, the quota may have been raised, so the step doubles. After a smaller change,
+    // demand no longer presses against the quota, so the limit is dropped.
     entry.quota_step = entry.quota_step.filter(|most| step >= *most).map(|most| most.saturating_mul(2));
 }
 

@@ -5,38 +5,59 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Clients;
 use super::plan::Plans;
 use super::record::Tick;
 use crate::azure::targets::{Session, Written};
 use crate::azure::{Azure, Failure, concurrent};
 
-const WIDTH: usize = 64;
+/// A subscription's whole budget of writes can start at once, so that none waits behind one that hangs.
+const WIDTH: usize = 160;
+const START_WITHIN: Duration = Duration::from_secs(2);
+/// Every other scaler waits while a write does, so it is given up soon after the five seconds that a plan takes to answer.
+/// The write may still land, and the next read settles it.
+const MAX_SHARED_WAIT: Duration = Duration::from_secs(8);
+/// An app's only scaler keeps nobody else waiting.
+const MAX_LONE_WAIT: Duration = Duration::from_secs(20);
+/// A tick that is killed holds off the others for as long as its claim, which should be under two usual ticks.
+const MAX_CLAIM: Duration = Duration::from_secs(28);
 
-/// What came of each write that was sent, by the scaler's index.
-pub type Outcomes = HashMap<usize, Result<Written, Failure>>;
-
-/// The stretch of time for which a tick claims the right to write.
-#[derive(Clone, Copy)]
-pub struct WriteDeadline {
-    start_by: Instant,
-    end: Instant,
+/// What came of a write that was sent.
+pub struct Sent {
+    pub result: Result<Written, Failure>,
+    pub requests: u32,
 }
 
-/// An App Service plan takes about five seconds to answer a write.
-pub fn write_timeout(read_timeout: Duration) -> Duration {
-    (read_timeout * 4).min(Duration::from_secs(20))
+/// By the scaler's index.
+pub type Outcomes = HashMap<usize, Sent>;
+
+pub fn write_timeout(read_timeout: Duration, scalers: usize) -> Duration {
+    (read_timeout * 4).min(if scalers > 1 { MAX_SHARED_WAIT } else { MAX_LONE_WAIT })
+}
+
+/// The end of the time for which a tick claims the right to write.
+#[derive(Clone, Copy)]
+pub struct WriteDeadline {
+    end: Instant,
+    write_timeout: Duration,
 }
 
 impl WriteDeadline {
-    /// A write starts only if its time limit ends before the claim does.
-    pub fn from_now(read_timeout: Duration) -> Self {
-        let start_by = Instant::now() + (read_timeout * 2).clamp(Duration::from_secs(2), Duration::from_secs(8));
-        Self { start_by, end: start_by + write_timeout(read_timeout) }
+    /// The claim is part of the commit, so it must cover a slow commit as well as the writes after it.
+    pub fn from_now(clients: &Clients) -> Self {
+        let (commit, write_timeout) = (clients.read_timeout * 3, clients.write_timeout);
+        Self { end: Instant::now() + (commit + START_WITHIN + write_timeout).min(MAX_CLAIM), write_timeout }
     }
 
     /// A second longer than what is left, because the store's clock reads in whole seconds.
     pub fn claim_length(self) -> Duration {
         self.end.saturating_duration_since(Instant::now()) + Duration::from_secs(1)
+    }
+
+    /// By when writes must start, so that they have a fair chance of an answer, and by when they must end.
+    fn window(self) -> (Instant, Instant) {
+        let start_by = (Instant::now() + START_WITHIN).min(self.end - self.write_timeout.min(MAX_SHARED_WAIT));
+        (start_by, (start_by + self.write_timeout).min(self.end))
     }
 }
 
@@ -49,8 +70,10 @@ pub async fn all(azure: &Azure, tick: &Tick<'_>, plans: &Plans, deadline: WriteD
         .collect();
     // Scale-outs go first, because if time runs out, a late scale-in costs only money.
     writes.sort_by_key(|(.., change)| !change.goes_out());
-    let sent = concurrent::run(writes, WIDTH, deadline.start_by, |(index, target, reading, change)| async move {
-        (index, Session::new(azure, target, deadline.end).scale(reading, change.to).await)
+    let (start_by, end) = deadline.window();
+    let sent = concurrent::run(writes, WIDTH, start_by, |(index, target, reading, change)| async move {
+        let session = Session::new(azure, target, end);
+        (index, Sent { result: session.scale(reading, change.to).await, requests: session.calls() })
     });
     sent.await.into_iter().collect()
 }

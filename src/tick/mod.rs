@@ -6,6 +6,7 @@
 mod app;
 mod backoff;
 mod budget;
+mod entries;
 mod execute;
 mod log;
 mod observe;
@@ -33,29 +34,29 @@ impl App {
         // 1. Load the state and the store's time.
         let loaded = cache.load(blob, &self.clock, settings).await;
         if loaded.store == Store::Up && cache.is_claimed(loaded.clock.now()) {
-            return Some(self.yielded(loaded.clock.now()));
+            return Some(self.yielded(&loaded));
         }
-        if trigger == Trigger::Wake && !cache.admit_wake(loaded.clock.now()) {
+        if trigger == Trigger::Wake && !cache.admit_wake(blob, &loaded).await {
             return None;
         }
 
         // 2. Observe the queues, and then the targets. What was learned joins the state, which is then left as it is.
         let mut base = cache.take();
-        let observed = observe::all(clients, &settings.scalers, &mut base, &loaded.clock).await;
+        let observed = observe::all(clients, &settings.scalers, &mut base, &loaded, trigger).await;
         let (now, identity) = (loaded.clock.now(), clients.identity(&settings.basis.identity).await);
-        let tick = Tick { settings, base, observed, now, identity, warnings: loaded.warnings };
+        let tick = Tick { settings, base, observed, now, identity, warnings: loaded.warnings.clone() };
 
         // 3. Plan.
-        let mut plans = tick.plan(loaded.store);
+        let mut plans = tick.plan(loaded.store.clone());
 
         // 4. Commit the state as if each write were pending. If that fails, plan again for a store that is down.
-        let mut deadline = WriteDeadline::from_now(clients.read_timeout);
+        let mut deadline = WriteDeadline::from_now(clients);
         match cache.commit(blob, tick.pending(&plans, deadline), &plans.store).await {
             Commit::Done => {}
-            Commit::Beaten => return Some(self.yielded(now)),
+            Commit::Beaten => return Some(self.yielded(&loaded)),
             Commit::Failed(error) => {
                 plans = tick.plan(Store::Down(error));
-                deadline = WriteDeadline::from_now(clients.read_timeout);
+                deadline = WriteDeadline::from_now(clients);
             }
         }
 

@@ -3,9 +3,10 @@
 //! The commit and the record both start from the same base, so a write that did not happen leaves nothing to take back.
 
 use super::budget::{self, Budgets};
-use super::execute::{Outcomes, WriteDeadline};
+use super::execute::{Outcomes, Sent, WriteDeadline};
 use super::observe::Observed;
-use super::plan::{Change, Plan, Plans};
+use super::plan::MAX_OPERATION_TIME;
+use super::plan::{Change, Plan, Plans, held_back};
 use super::{backoff, starts};
 use crate::azure::targets::Written;
 use crate::azure::{Failure, Fault};
@@ -33,8 +34,9 @@ enum Write<'a> {
     /// It is about to be sent. A tick that is killed leaves this behind, and the next read settles it.
     Pending,
     NotSent,
-    Accepted(&'a Written),
-    Failed(&'a Failure),
+    /// With the number of requests that it took.
+    Accepted(&'a Written, u32),
+    Failed(&'a Failure, u32),
 }
 
 impl Tick<'_> {
@@ -53,8 +55,8 @@ impl Tick<'_> {
     /// The state to store once the writes are over, which was at `ended`.
     pub fn recorded(&self, plans: &Plans, outcomes: &Outcomes, ended: Time) -> State {
         let write = |index| match outcomes.get(&index) {
-            Some(Ok(written)) => Write::Accepted(written),
-            Some(Err(failure)) => Write::Failed(failure),
+            Some(Sent { result: Ok(written), requests }) => Write::Accepted(written, *requests),
+            Some(Sent { result: Err(failure), requests }) => Write::Failed(failure, *requests),
             None => Write::NotSent,
         };
         let mut state = self.state_after(plans, write, ended);
@@ -68,8 +70,10 @@ impl Tick<'_> {
         let mut rows = Vec::with_capacity(plans.each.len());
         for (index, ((scaler, base, observed), plan)) in self.scalers().zip(&plans.each).enumerate() {
             let step = Step { scaler, observed, plan, write: write(index), decided: self.now, ended };
-            let (mut entry, row) = (step.entry_after(base, &mut state.budgets), step.row());
+            let (mut entry, mut row) = (step.entry_after(base, &mut state.budgets), step.row());
             if step.is_final() {
+                let overdue = held_back::error(entry.held_back, &row, self.now).filter(|_| !row.applied);
+                overdue.iter().for_each(|error| row.add_error(error));
                 entry.history.record(&row, self.now, plans.each.len());
             }
             state.scalers.push(entry);
@@ -111,24 +115,29 @@ impl Step<'_> {
     }
 
     fn entry_after(&self, base: &Entry, budgets: &mut Budgets) -> Entry {
-        let mut entry = Entry { memory: self.plan.memory.clone(), ..base.clone() };
+        let mut entry = Entry { memory: self.plan.memory.clone(), held_back: self.plan.held_back, ..base.clone() };
         let Some(change) = self.plan.change else { return entry };
-        let Some(budget) = budget::of(budgets, self.scaler) else {
+        let Some(target) = &self.scaler.target else {
             // With no target, a change is applied by remembering it.
             entry.memory.ask(change.to, self.decided);
             entry.memory.confirm();
             return entry;
         };
-        budget.writes -= f64::from(change.requests(self.scaler));
-        entry.went_in_to = None;
+        let requests = match self.write {
+            Write::Pending => change.requests(self.scaler),
+            Write::NotSent => 0,
+            Write::Accepted(_, requests) | Write::Failed(_, requests) => requests,
+        };
+        budget::spend_writes(budgets, target, requests, self.ended);
         match self.write {
-            Write::Accepted(written) => self.note_accepted(&mut entry, change, written),
+            Write::Accepted(written, _) => self.note_accepted(&mut entry, change, written),
             Write::Pending => self.note_unsettled(&mut entry, change),
-            Write::Failed(failure) if failure.may_have_landed() => self.note_unsettled(&mut entry, change),
-            Write::Failed(_) | Write::NotSent => drop(entry.operation.take_if(|earlier| earlier.poll_url.is_none())),
+            Write::Failed(failure, _) if failure.may_have_landed() => self.note_unsettled(&mut entry, change),
+            Write::Failed(..) | Write::NotSent => {}
         }
         if let Some((failure, unmade)) = self.failure(change) {
-            backoff::write_failed(&mut entry, Some(budget), unmade.added(), failure, self.ended);
+            let budget = budget::of_subscription(budgets, target, self.ended);
+            backoff::write_failed(&mut entry, budget, unmade.added(), failure, self.ended);
         }
         entry
     }
@@ -136,8 +145,8 @@ impl Step<'_> {
     /// What ended the write, and the part of the change that was left unmade.
     fn failure(&self, change: Change) -> Option<(&Failure, Change)> {
         match self.write {
-            Write::Failed(failure) => Some((failure, change)),
-            Write::Accepted(written) => {
+            Write::Failed(failure, _) => Some((failure, change)),
+            Write::Accepted(written, _) => {
                 Some((written.stopped_by.as_ref()?, Change { from: written.reached, ..change }))
             }
             Write::Pending | Write::NotSent => None,
@@ -147,7 +156,8 @@ impl Step<'_> {
     /// The write may land or not, so it counts wherever that is the safer guess.
     fn note_unsettled(&self, entry: &mut Entry, change @ Change { from, to }: Change) {
         entry.memory.ask(to, self.decided);
-        entry.operation.get_or_insert(Operation { from, to, poll_url: None });
+        entry.operation.get_or_insert(Operation { from, to, poll_url: None, unseen_since: None });
+        entry.went_in_to = None;
         if starts::are_used_by(self.scaler) {
             self.note_starts(entry, vec![None; change.added() as usize], self.decided);
         }
@@ -160,9 +170,17 @@ impl Step<'_> {
         entry.memory.ask(to, self.decided);
         entry.memory.confirm();
         // It is kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
-        entry.operation =
-            written.stopped_by.is_none().then(|| Operation { from, to, poll_url: written.poll_url.clone() });
-        (entry.busy_since, entry.went_in_to) = (None, (to < from).then_some(to));
+        entry.operation = written.stopped_by.is_none().then(|| Operation {
+            from,
+            to,
+            poll_url: written.poll_url.clone(),
+            unseen_since: Some(self.ended),
+        });
+        (entry.went_in_to, entry.last_read.lower) = ((to < from).then_some(to), None);
+        // A target that is stuck on "busy" stays so after our write, and the next change must not wait all over again.
+        entry.busy_since.take_if(|since| self.decided.since(*since) < MAX_OPERATION_TIME);
+        // Runs may end before any read shows them, so a start is the only sign of progress.
+        entry.held_back.take_if(|_| written.started.iter().any(Option::is_some));
         self.note_starts(entry, written.started.clone(), self.ended);
         self.note_pace(entry, change);
     }
@@ -184,13 +202,13 @@ impl Step<'_> {
         let reached = match self.write {
             _ if self.scaler.target.is_none() => return ScalerReport { applied: true, ..row },
             Write::Pending => change.to,
-            Write::Failed(failure) if failure.may_have_landed() => change.to,
-            Write::Failed(_) => change.from,
+            Write::Failed(failure, _) if failure.may_have_landed() => change.to,
+            Write::Failed(..) => change.from,
             Write::NotSent => {
                 row.explain(Reason::Deferred, "the tick ran out of time before this write");
                 change.from
             }
-            Write::Accepted(&Written { reached, ref started, ref stopped_by, .. }) => {
+            Write::Accepted(&Written { reached, ref started, ref stopped_by, .. }, _) => {
                 row.applied = reached != change.from && (stopped_by.is_none() || started.iter().any(Option::is_some));
                 if reached != change.to && stopped_by.is_none() {
                     let clause = format!("the target goes to {reached} first, and on from there in a later tick");

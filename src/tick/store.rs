@@ -1,30 +1,33 @@
 //! Loads and commits the state. The conditional write is the only lock.
 
-use std::collections::HashMap;
-
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::app::Clock;
+use super::entries;
 use crate::azure::storage::{Blob, MAX_STATE_BYTES};
 use crate::azure::{Failure, Fault, within};
 use crate::scaling::{CLOCK_NOISE, Reason};
 use crate::settings::{MAX_READ_TIME, Settings};
 use crate::state::report::Report;
-use crate::state::{Entry, State, Unreadable};
+use crate::state::{State, Unreadable, Wait};
 use crate::time::Time;
 
+/// How long other wakes leave the reading to one that has begun. Its commit ends that sooner.
+const MAX_WAKE_TIME: Duration = Duration::from_secs(30);
 /// Wakes cost storage calls and request budget, and any holder of the key can send them.
 pub const WAKE_SPACING: Duration = Duration::from_secs(5);
 
-/// The state in hand. The process keeps it between ticks: it stands in while the store is down, and while the
-/// stored version is unchanged it is that version plus whatever could not be saved since.
+/// The process's own copy of the state, which it keeps between ticks. It is used while the store is down. It is also
+/// used while the stored version is unchanged, because it then holds that version and whatever could not be saved since.
 #[derive(Default)]
 pub struct StateCache {
     pub state: State,
     /// Of the stored version that this descends from.
     etag: Option<String>,
+    /// The `tick` of the latest write that we sent.
+    last_sent: Option<String>,
     /// It holds ticks that the store never saw.
     unsaved: bool,
     /// The store's clock less ours, in milliseconds.
@@ -35,10 +38,14 @@ pub struct Loaded {
     pub clock: StoreClock,
     pub store: Store,
     pub warnings: Vec<String>,
+    /// The error to give if this tick loses to another, because the winner may be another app every time.
+    pub shut_out: Option<String>,
+    /// The store is down, and this process remembers no earlier tick.
+    pub is_blind: bool,
 }
 
 /// Whether the state store can be used in this tick, and if not, why.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Store {
     Up,
     Down(String),
@@ -74,75 +81,58 @@ impl StateCache {
         let download = within(MAX_READ_TIME, blob.get()).await;
         let local = clock();
         if let Some(date) = download.as_ref().ok().and_then(|download| download.date) {
-            // Instances' clocks differ, so the store's is the one. Ours only adds the fraction of its second.
+            // Instances' clocks differ, so all go by the store's. It has whole seconds, and ours adds the fraction.
             self.skew = local.0.clamp(date.0, date.0 + 999) - local.0;
         }
-        let mut loaded = Loaded {
-            clock: StoreClock(Time(local.0.saturating_add(self.skew)), Instant::now()),
-            store: Store::Up,
-            warnings: Vec::new(),
-        };
-        let mut lost = None;
+        let clock = StoreClock(Time(local.0.saturating_add(self.skew)), Instant::now());
+        let (mut store, mut warnings, mut lost) = (Store::Up, Vec::new(), None);
         match download.map(|download| download.content) {
-            Err(failure) => loaded.store = Store::Down(failure.message),
+            Err(failure) => store = Store::Down(failure.message),
             // Whatever other instances saw while we could not look is gone with the blob.
             Ok(None) if self.etag.is_none() => lost = self.unsaved.then_some(Reason::StateLost),
             Ok(content) if content.as_ref().map(|(etag, _)| etag) == self.etag.as_ref() => {}
             Ok(None) => lost = self.replace(State::default(), None, Some(Reason::StateLost)),
             Ok(Some((etag, bytes))) => match State::decode(&bytes) {
+                // A commit that we gave up on landed after all, so nobody else has written since.
+                Ok(state) if Some(&state.tick) == self.last_sent.as_ref() && self.unsaved => self.etag = Some(etag),
                 Ok(state) => lost = self.replace(state, Some(etag), self.unsaved.then_some(Reason::MissedTicks)),
                 Err(newer @ Unreadable::Newer(_)) => {
-                    loaded.store = Store::Down(format!("the state blob {} {newer}", blob.url()))
+                    store = Store::Down(format!("the state blob {} {newer}", blob.url()))
                 }
                 Err(damage) => {
-                    loaded.warnings.push(format!("the state blob {} {damage}, and starts afresh", blob.url()));
+                    warnings.push(format!("the state blob {} {damage}, and starts afresh", blob.url()));
                     lost = self.replace(State::default(), Some(etag), Some(Reason::StateLost));
                 }
             },
         }
-        self.align(settings, lost);
-        loaded
+        let is_blind = store != Store::Up && self.state.report.time.is_none();
+        let sharing = entries::align(&mut self.state.scalers, settings, lost, clock.now());
+        let shared = || {
+            let fix = "give each app and each slot its own SCALER_STATE_NAME";
+            format!("another app or slot seems to use the state blob {} too; {fix}", blob.url())
+        };
+        warnings.extend(sharing.is_seen.then(shared));
+        Loaded { clock, store, warnings, shut_out: sharing.shuts_us_out.then(shared), is_blind }
     }
 
     fn replace(&mut self, state: State, etag: Option<String>, interruption: Option<Reason>) -> Option<Reason> {
-        *self = Self { state, etag, unsaved: false, skew: self.skew };
+        *self = Self { state, etag, skew: self.skew, ..Self::default() };
         interruption
     }
 
-    /// Puts each scaler's entry at that scaler's index. Entries of broken scalers follow, so that a typo in a setting
-    /// does not erase a `Retry-After`. Others are dropped.
-    fn align(&mut self, settings: &Settings, interruption: Option<Reason>) {
-        let mut stored: HashMap<String, Entry> =
-            self.state.scalers.drain(..).map(|entry| (entry.key.clone(), entry)).collect();
-        for scaler in &settings.scalers {
-            let new = || Entry { key: scaler.key.clone(), fingerprint: scaler.fingerprint, ..Entry::default() };
-            let mut entry = stored.remove(&scaler.key).unwrap_or_else(new);
-            entry.name.clone_from(&scaler.name);
-            let changed = std::mem::replace(&mut entry.fingerprint, scaler.fingerprint) != scaler.fingerprint;
-            if let Some(cause) = interruption.or(changed.then_some(Reason::SettingsChanged)) {
-                entry.memory.interrupt(cause);
-            }
-            self.state.scalers.push(entry);
-        }
-        for broken in &settings.broken {
-            let Some((_, mut entry)) = stored.extract_if(|_, entry| entry.name == broken.name).next() else { continue };
-            entry.memory.interrupt(Reason::SettingsChanged);
-            self.state.scalers.push(entry);
-        }
-    }
-
-    /// A claim from the future was made on a clock that has since been set back. Honouring it could last for hours.
     pub fn is_claimed(&self, now: Time) -> bool {
-        self.state.claim.is_some_and(|claim| claim.left(now).is_some() && claim.since.since(now) <= CLOCK_NOISE)
+        self.state.claim.is_some_and(|claim| is_running(claim, now))
     }
 
-    pub fn admit_wake(&mut self, now: Time) -> bool {
-        let recent = |woken: Time| now.since(woken) < WAKE_SPACING && woken.since(now) <= CLOCK_NOISE;
-        let admitted = !self.state.woken.is_some_and(recent);
-        if admitted {
-            self.state.woken = Some(now);
+    /// Whether this wake may go on. It is stored before anything is read, so that of several at once only one reads.
+    pub async fn admit_wake(&mut self, blob: &Blob, loaded: &Loaded) -> bool {
+        let now = loaded.clock.now();
+        let spacing = self.state.woken.map(|woken| Wait::new(woken, WAKE_SPACING));
+        if spacing.into_iter().chain(self.state.waking).any(|wait| is_running(wait, now)) {
+            return false;
         }
-        admitted
+        (self.state.woken, self.state.waking) = (Some(now), Some(Wait::new(now, MAX_WAKE_TIME)));
+        loaded.store != Store::Up || !matches!(self.save(blob).await, Commit::Beaten)
     }
 
     /// Hands the loaded state to the tick. `commit` brings one back.
@@ -167,6 +157,7 @@ impl StateCache {
 
     async fn save(&mut self, blob: &Blob) -> Commit {
         self.state.tick = uuid::Uuid::new_v4().to_string();
+        self.last_sent = Some(self.state.tick.clone());
         let bytes = self.state.encode();
         if bytes.len() > MAX_STATE_BYTES {
             return Commit::Failed(
@@ -200,4 +191,9 @@ impl StateCache {
             None => Err(failure),
         }
     }
+}
+
+/// A wait that begins in the future was made on a clock that has since been set back. Honouring it could last for hours.
+fn is_running(wait: Wait, now: Time) -> bool {
+    wait.left(now).is_some() && wait.since.since(now) <= CLOCK_NOISE
 }

@@ -20,3 +20,14 @@ fn every_test_that_the_promises_page_names_exists() {
     assert!(names.len() >= 30);
     names.iter().for_each(|name| assert!(source.contains(&format!("fn {name}(")), "{name}"));
 }
+
+#[test]
+fn the_architecture_page_lists_the_gates_in_their_order() {
+    let list = include_str!("../../src/tick/plan/gates.rs").split_once("] = &[").unwrap().1.split_once("];").unwrap().0;
+    let gates: Vec<&str> = list.split(',').map(str::trim).filter(|gate| !gate.is_empty()).collect();
+    let table =
+        include_str!("../../docs/architecture.md").split_once("| Gate |").unwrap().1.split_once("\n\n").unwrap().0;
+    let rows: Vec<&str> = table.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once('`')?.0)).collect();
+    assert!(gates.len() > 10);
+    assert_eq!(rows, gates);
+}

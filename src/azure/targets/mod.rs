@@ -7,6 +7,7 @@ mod executions;
 mod hpa;
 mod id;
 mod job;
+pub mod limits;
 mod node_pool;
 mod plan;
 mod reading;
@@ -30,7 +31,7 @@ use reading::{count_at, is_one_of};
 use super::Failure;
 use super::identity::Selector;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     ScaleSet,
     Plan,

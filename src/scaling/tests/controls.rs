@@ -43,12 +43,12 @@ fn scale_out_waits_its_delay_and_goes_to_the_lowest_count_wanted() {
 }
 
 #[test]
-fn a_gap_or_an_unreadable_depth_restarts_the_scale_out_delay_but_an_outside_change_does_not() {
+fn a_gap_or_a_long_unreadable_depth_restarts_the_scale_out_delay_but_an_outside_change_does_not() {
     let mut pool = Pool::of(0).with(&[("SCALE_OUT_DELAY", "1m")]);
     pool.during(60, 50);
     assert_eq!(pool.clone().after(61, 50), (0, "scale-out-delay"));
     let mut blind = pool.clone();
-    blind.after(5, None);
+    blind.during(60, None);
     assert_eq!(blind.after(10, 50), (0, "scale-out-delay"));
     pool.seen.replicas = 1;
     assert_eq!(pool.after(15, 50), (10, "backlog"));

@@ -32,16 +32,62 @@ fn restarts(reason: &str, event: impl Fn(&mut Pool) -> (u32, &'static str)) {
 }
 
 #[test]
-fn a_gap_a_clock_jump_an_unreadable_depth_and_an_outside_change_each_restart_the_window() {
+fn a_gap_a_clock_jump_a_long_unreadable_depth_and_a_raised_count_each_restart_the_window() {
     restarts("missed-ticks", |pool| pool.after(61, 0));
     restarts("clock-jump", |pool| pool.after(-3, 0));
-    restarts("depth-recovered", |pool| (pool.after(15, None), pool.after(15, 0)).1);
-    for count in [20, 5] {
-        restarts("outside-change", |pool| {
-            pool.seen.replicas = count;
-            pool.after(15, 0)
-        });
+    restarts("depth-recovered", |pool| (pool.during(60, None), pool.after(15, 0)).1);
+    restarts("depth-recovered", |pool| {
+        pool.seen.partial = true;
+        pool.during(60, 0);
+        pool.seen.partial = false;
+        pool.after(15, 0)
+    });
+    restarts("outside-change", |pool| {
+        pool.seen.replicas = 20;
+        pool.after(15, 0)
+    });
+}
+
+#[test]
+fn a_count_that_falls_does_not_restart_it() {
+    let mut pool = Pool::of(10);
+    pool.during(300, 0);
+    pool.seen.replicas = 5;
+    assert_eq!(pool.after(15, 0), (0, "idle"));
+}
+
+#[test]
+fn demand_that_goes_unread_for_a_minute_at_most_does_not_restart_it_and_never_scales_in() {
+    for depth in [None, Some(0)] {
+        let mut pool = Pool::of(10);
+        pool.during(300, 0);
+        pool.seen.partial = depth.is_some();
+        assert_eq!(pool.during(45, depth).0, 10);
+        pool.seen.partial = false;
+        assert_eq!(pool.after(15, 0), (0, "idle"));
     }
+}
+
+#[test]
+fn high_demand_counts_even_in_a_partial_tick_and_low_demand_does_not() {
+    for (before, partial) in [(0, 50), (50, 0)] {
+        let mut pool = Pool::of(10);
+        pool.during(600, 50);
+        pool.during(150, before);
+        pool.seen.partial = true;
+        pool.during(45, partial);
+        pool.seen.partial = false;
+        assert_eq!(pool.during(300, 0), (10, "scale-in-delay"));
+        assert_eq!(pool.after(15, 0), (0, "idle"));
+    }
+}
+
+#[test]
+fn one_missed_read_does_not_restart_the_scale_out_delay() {
+    let mut pool = Pool::of(1).with(&[("SCALE_OUT_DELAY", "1m")]);
+    pool.during(45, 50);
+    pool.after(15, None);
+    assert_eq!(pool.after(15, 50), (10, "backlog"));
 }
 
 #[test]
@@ -105,11 +151,12 @@ fn each_cause_of_a_restart_is_put_in_words() {
 }
 
 #[test]
-fn a_count_that_was_asked_for_and_withdrawn_is_an_outside_change_if_it_appears() {
+fn a_count_that_was_proposed_and_not_written_is_an_outside_change_if_it_appears() {
     let mut pool = Pool::of(0);
-    pool.now(50);
-    pool.memory.expect_nothing();
+    pool.seen.depth = Some(50);
+    pool.memory = crate::scaling::propose(&pool.policy, &pool.memory, &pool.seen).1;
     assert_eq!(pool.memory.replicas(), Some(0));
+    pool.seen.replicas = 10;
     assert_eq!(pool.after(15, 0), (10, "outside-change"));
     assert_eq!(pool.memory.replicas(), Some(10));
 }

@@ -1,56 +1,101 @@
 //! The second step of a tick: reads the queues, and then the targets. It writes nothing to either.
 
+mod count;
+mod demand;
 mod queues;
+mod schedule;
 mod targets;
 
-use super::store::StoreClock;
-use super::{Clients, budget};
+use std::time::Duration;
+
+pub use count::Doubt;
+
+use super::store::Loaded;
+use super::{Clients, Trigger, backoff, budget, starts};
 use crate::azure::targets::Reading;
 use crate::scaling::Observation;
 use crate::settings::Scaler;
 use crate::state::{Entry, State};
 use crate::time::Time;
-use queues::Demand;
+use demand::Demand;
+
+/// How long our own changes, and reversals of them, are remembered.
+const CHANGE_MEMORY: Duration = Duration::from_secs(3600);
 
 /// What one tick saw of one scaler.
 pub struct Observed {
     pub demand: Demand,
     /// The target as read in this tick. Without it there is no write.
     pub reading: Option<Reading>,
+    /// The count to decide from: the one read if it is believed, or else the one remembered. `None` if there is neither.
+    pub count: Option<u32>,
+    pub doubt: Option<Doubt>,
     /// Why an earlier change, which the target had accepted, failed in the end.
     pub failed_operation: Option<String>,
+    trigger: Trigger,
 }
 
 /// Observes every scaler, and notes in the state what later ticks must know of it, such as a `Retry-After`.
-pub async fn all(clients: &Clients, scalers: &[Scaler], state: &mut State, clock: &StoreClock) -> Vec<Observed> {
-    let demands = queues::observe(&clients.queues, scalers, &mut state.scalers).await;
-    let mut observed: Vec<Observed> =
-        demands.into_iter().map(|demand| Observed { demand, reading: None, failed_operation: None }).collect();
-    budget::refill(&mut state.budgets, scalers, clock.now());
-    targets::observe(&clients.azure, scalers, &mut observed, state, clock).await;
+pub async fn all(
+    clients: &Clients,
+    scalers: &[Scaler],
+    state: &mut State,
+    loaded: &Loaded,
+    trigger: Trigger,
+) -> Vec<Observed> {
+    let demands = queues::observe(&clients.queues, scalers, &mut state.scalers, loaded.clock.now()).await;
+    let unread = |((scaler, entry), demand): ((&Scaler, &Entry), Demand)| {
+        // With no target there is nothing to read, and the count is whatever was last advised.
+        let reading = scaler.target.is_none().then(|| Reading::of_count(entry.memory.replicas().unwrap_or(0)));
+        let count = reading.as_ref().map(|reading| reading.current).or(entry.memory.replicas());
+        Observed { demand, reading, count, doubt: None, failed_operation: None, trigger }
+    };
+    let mut observed: Vec<Observed> = scalers.iter().zip(&state.scalers).zip(demands).map(unread).collect();
+
+    let now = loaded.clock.now();
+    budget::refill(&mut state.budgets, now);
+    if loaded.is_blind {
+        budget::assume_spent(&mut state.budgets, scalers.iter().filter_map(|scaler| scaler.target.as_ref()), now);
+    }
+    state.scalers.iter_mut().for_each(|entry| drop_expired(entry, now));
+    targets::observe(&clients.azure, scalers, &mut observed, state, &loaded.clock).await;
     observed
+}
+
+fn drop_expired(entry: &mut Entry, now: Time) {
+    backoff::expire(&mut entry.backoff, now);
+    backoff::expire(&mut entry.ready_backoff, now);
+    let is_recent = |at: &mut Time| {
+        *at = (*at).min(now);
+        now.since(*at) < CHANGE_MEMORY
+    };
+    entry.paced.retain_mut(|change| is_recent(&mut change.at));
+    entry.reversals.retain_mut(is_recent);
 }
 
 impl Observed {
     /// The tick ran out of time before any of its queues, so for this scaler it is a missed tick.
     pub fn was_passed_over(&self) -> bool {
-        self.demand.unreached && self.demand.depth.is_none() && self.demand.failure.is_none()
+        self.demand.was_passed_over()
     }
 
-    /// The input of the decision. It uses the remembered count if the target was not read, and is `None` if the target
-    /// has never been read.
+    /// The input of the decision. `None` if the target has never been read.
     pub fn observation(&self, scaler: &Scaler, entry: &Entry, now: Time) -> Option<Observation> {
+        let partial = self.demand.depth.is_some() && (self.demand.unreached || self.demand.failure.is_some());
+        let peeked = scaler.policy.needs_peek() && self.demand.depth.is_some();
         Some(Observation {
             time: now,
+            wake: self.trigger == Trigger::Wake,
             depth: self.demand.depth,
-            partial: self.demand.depth.is_some() && (self.demand.unreached || self.demand.failure.is_some()),
-            peeked_ages: self.demand.ages.clone(),
-            peeks: self.demand.peeks,
-            replicas: self.reading.as_ref().map(|reading| reading.current).or(entry.memory.replicas())?,
+            partial,
+            newly_unread: partial && self.demand.newly_unread,
+            peeked_ages: peeked.then(|| self.demand.ages.clone()),
+            peeks: (peeked && self.demand.queues > 1).then_some(self.demand.peeks),
+            replicas: self.count?,
             ready: entry.last_read.ready,
             lowest: entry.last_read.lowest,
             highest: entry.last_read.highest,
-            ends_itself: super::starts::are_used_by(scaler),
+            ends_itself: starts::are_used_by(scaler),
         })
     }
 }

@@ -1,19 +1,19 @@
-//! Observes the targets: chooses which to read within the request budget, and follows their operations.
+//! Reads the targets that the schedule chose, follows their operations, and notes what later ticks must know.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Observed;
-use crate::azure::concurrent;
+use super::count::{self, Doubt};
+use super::{Observed, schedule};
 use crate::azure::operation::Progress;
 use crate::azure::targets::{Provisioning, Reading, Refusal, Session, Target};
-use crate::azure::{Azure, Failure, Fault};
-use crate::scaling::{Reason, decide};
+use crate::azure::{Azure, Failure, Fault, concurrent};
+use crate::scaling::Reason;
 use crate::settings::{MAX_READ_TIME, Scaler};
-use crate::state::{Blocks, Budget, Entry, LastRead, State};
-use crate::tick::budget::{self, Budgets, READS};
+use crate::state::{Budget, Entry, LastRead, State};
+use crate::tick::budget::{self, Read};
+use crate::tick::plan::MAX_OPERATION_TIME;
 use crate::tick::store::StoreClock;
 use crate::tick::{backoff, starts};
 use crate::time::Time;
@@ -21,132 +21,41 @@ use crate::time::Time;
 const WIDTH: usize = 64;
 const START_WITHIN: Duration = Duration::from_secs(5);
 
-/// Why a target is read, most pressing first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
-    Change,
-    FirstSight,
-    FollowUp,
-    Rotation,
-}
-
-impl Need {
-    /// Reads that a lesser need leaves in the budget, so that a change wanted a moment later finds some.
-    fn reserve(self) -> f64 {
-        match self {
-            Self::Change | Self::FirstSight => 0.0,
-            Self::FollowUp => READS / 5.0,
-            Self::Rotation => READS / 2.0,
-        }
-    }
-}
-
-struct Outcome {
+/// What one target and its operation answered.
+struct Answers {
     progress: Option<Progress>,
     reading: Result<Reading, Failure>,
-    calls: u32,
+    read: Read,
 }
 
-/// How long our own changes, and reversals of them, are remembered.
-const CHANGE_MEMORY: Duration = Duration::from_secs(3600);
+pub async fn observe(
+    azure: &Azure,
+    scalers: &[Scaler],
+    observed: &mut [Observed],
+    state: &mut State,
+    clock: &StoreClock,
+) {
+    let chosen = schedule::targets(scalers, observed, state, clock.now());
+    let entries = &state.scalers;
+    let ask = async |(index, target)| (index, target, ask(azure, target, &entries[index]).await);
+    let answered = concurrent::run(chosen, WIDTH, Instant::now() + START_WITHIN, &ask).await;
 
-pub async fn observe(azure: &Azure, scalers: &[Scaler], turns: &mut [Observed], state: &mut State, watch: &StoreClock) {
-    let (entries, budgets) = (&mut state.scalers, &mut state.budgets);
-    let chosen = choose(scalers, turns, entries, budgets, watch.now());
-    let stored = &*entries;
-    let read = async |(index, target): (usize, &Target)| (index, read(azure, target, &stored[index]).await);
-    let outcomes = concurrent::run(chosen, WIDTH, Instant::now() + START_WITHIN, &read).await;
-
-    let now = watch.now();
-    for (index, outcome) in outcomes {
-        let mut budget = budget::of(budgets, &scalers[index]);
-        budget.iter_mut().for_each(|budget| budget.reads -= f64::from(outcome.calls));
-        absorb(&scalers[index], &mut turns[index], &mut entries[index], budget, outcome, now);
-    }
-    budget::skip_to(budgets, now);
-    let is_recent = |at: &mut Time| {
-        *at = (*at).min(now);
-        now.since(*at) < CHANGE_MEMORY
-    };
-    for entry in entries {
-        entry.paced.retain_mut(|change| is_recent(&mut change.at));
-        entry.reversals.retain_mut(is_recent);
-    }
-}
-
-fn choose<'a>(
-    scalers: &'a [Scaler],
-    turns: &mut [Observed],
-    entries: &mut [Entry],
-    budgets: &Budgets,
-    now: Time,
-) -> Vec<(usize, &'a Target)> {
-    let mut wanted = Vec::new();
-    for (index, (turn, entry)) in turns.iter_mut().zip(entries).enumerate() {
-        backoff::expire(&mut entry.backoff, now);
-        let scaler = &scalers[index];
-        match &scaler.target {
-            None => turn.reading = Some(Reading::of_count(entry.memory.replicas().unwrap_or(0))),
-            Some(_)
-                if turn.was_passed_over()
-                    || entry.backoff.as_ref().is_some_and(|backoff| backoff.blocks == Blocks::Calls) => {}
-            Some(target) => wanted.push((
-                need(scaler, turn, entry, now),
-                entry.last_read.tried.filter(|tried| *tried <= now),
-                index,
-                target,
-                read_cost(target, entry),
-            )),
+    let now = clock.now();
+    for (index, target, answers) in answered {
+        budget::spend_read(&mut state.budgets, target, answers.read, now);
+        let budget = budget::of_subscription(&mut state.budgets, target, now);
+        let mut notes = Notes { entry: &mut state.scalers[index], budget, observed: &mut observed[index], now };
+        match answers.reading {
+            Ok(reading) => notes.take_reading(&scalers[index], reading, answers.progress, answers.read.requests),
+            Err(failure) => notes.take_failure(failure),
         }
     }
-    wanted.sort_by_key(|(need, tried, index, ..)| (*need, *tried, *index));
-
-    let open = budgets.iter().filter(|(_, budget)| budget.backoff.is_none());
-    let mut left: HashMap<&String, (f64, f64)> =
-        open.map(|(name, budget)| (name, (budget.reads, budget.writes))).collect();
-    wanted.retain(|&(need, _, _, target, read_cost)| {
-        let Some((reads, writes)) = left.get_mut(&target.id.subscription) else { return false };
-        let write_cost = if need == Need::Change { 1.0 } else { 0.0 };
-        // A read for a change that cannot be written would be wasted.
-        let affordable = *reads - read_cost >= need.reserve() && (write_cost == 0.0 || *writes >= write_cost);
-        if affordable {
-            (*reads, *writes) = (*reads - read_cost, *writes - write_cost);
-        }
-        affordable
-    });
-    wanted.into_iter().map(|(_, _, index, target, _)| (index, target)).collect()
+    budget::skip_to(&mut state.budgets, now);
 }
 
-/// A long list may cost more than the whole budget, and must still be read now and then.
-fn read_cost(target: &Target, entry: &Entry) -> f64 {
-    let polls = entry.operation.as_ref().is_some_and(|operation| operation.poll_url.is_some());
-    f64::from(target.profile().read_cost.max(entry.last_read.calls)).min(READS / 4.0) + f64::from(polls)
-}
-
-fn need(scaler: &Scaler, turn: &Observed, entry: &Entry, now: Time) -> Need {
-    // A crowd of broken targets must not use up the budget of the sound ones.
-    if entry.last_read.trouble.is_some() {
-        return Need::FollowUp;
-    }
-    let Some(seen) = turn.observation(scaler, entry, now) else {
-        return if turn.demand.depth > Some(0) && !scaler.dry_run { Need::Change } else { Need::FirstSight };
-    };
-    // Runs end by themselves, so a remembered count of them says little.
-    let may_need_runs = seen.ends_itself && seen.depth > Some(0);
-    let changes = may_need_runs || decide(&scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
-    let unsettled = entry.operation.is_some()
-        || entry.busy_since.is_some()
-        || seen.ready.is_some_and(|ready| ready < seen.replicas)
-        || (seen.ends_itself && seen.replicas > 0);
-    match (changes, scaler.dry_run || entry.backoff.is_some()) {
-        (true, false) => Need::Change,
-        _ if changes || unsettled => Need::FollowUp,
-        _ => Need::Rotation,
-    }
-}
-
-async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
-    let session = Session::new(azure, target, Instant::now() + MAX_READ_TIME);
+async fn ask(azure: &Azure, target: &Target, entry: &Entry) -> Answers {
+    let mut session = Session::new(azure, target, Instant::now() + MAX_READ_TIME);
+    (session.notes, session.skips_ready) = (entry.last_read.notes.clone(), entry.ready_backoff.is_some());
     // The poll comes first, so that the count read is never older than the news that an operation ended.
     let progress = match entry.operation.as_ref().and_then(|operation| operation.poll_url.as_deref()) {
         Some(url) => Some(session.poll(url).await),
@@ -156,59 +65,89 @@ async fn read(azure: &Azure, target: &Target, entry: &Entry) -> Outcome {
         Some(Progress::Unknown(failure)) if matches!(failure.fault, Fault::Throttled { .. }) => Err(failure.clone()),
         _ => session.read().await,
     };
-    Outcome { progress, reading, calls: session.calls() }
+    let polls = progress.is_some();
+    Answers { progress, reading, read: Read { requests: session.calls().saturating_sub(polls.into()), polls } }
 }
 
-fn absorb(
-    scaler: &Scaler,
-    turn: &mut Observed,
-    entry: &mut Entry,
-    budget: Option<&mut Budget>,
-    outcome: Outcome,
+/// Where the answers about one target are noted.
+struct Notes<'a> {
+    entry: &'a mut Entry,
+    /// The budget of the target's subscription.
+    budget: &'a mut Budget,
+    observed: &'a mut Observed,
     now: Time,
-) {
-    entry.last_read.tried = Some(now);
-    let mut reading = match outcome.reading {
-        Ok(reading) => reading,
-        Err(failure) => {
-            backoff::throttled(entry, budget, &failure, now);
-            entry.last_read.ready = None;
-            entry.last_read.trouble = Some((backoff::reason(&failure, false), failure.message));
-            return;
-        }
-    };
-    starts::reconcile(&mut entry.starts, &mut reading, now);
-    entry.reversals.extend(entry.went_in_to.take_if(|count| reading.current > *count).map(|_| now));
-    let calls = outcome.calls.saturating_sub(outcome.progress.is_some().into());
-    let running = matches!(outcome.progress, Some(Progress::Running));
-    let busy = running || reading.provisioning == Provisioning::Busy;
-    let ended = matches!(outcome.progress, Some(Progress::Over | Progress::Failed(_)));
-    if let Some(operation) = entry.operation.take_if(|_| ended || !busy) {
-        if let Some(Progress::Failed(failure)) = outcome.progress {
-            let failure = failure.during(&format!("the change from {} to {}", operation.from, operation.to));
-            backoff::write_failed(entry, budget, operation.to.saturating_sub(operation.from), &failure, now);
-            turn.failed_operation = Some(failure.message);
-        } else if (reading.current == operation.to || starts::are_used_by(scaler))
-            && reading.provisioning != Provisioning::Failed
-        {
-            backoff::write_succeeded(entry, &operation);
-        }
-    }
-    entry.busy_since = busy.then(|| entry.busy_since.filter(|_| !ended).map_or(now, |since| since.min(now)));
+}
 
-    let trouble = reading.refusal_under(scaler.policy.max).map(|refusal| match refusal {
-        Refusal::Rival(why) => (Reason::Rival, why),
-        Refusal::Unscalable(why) => (Reason::Unscalable, why),
-    });
-    let warnings = std::mem::take(&mut reading.warnings);
-    entry.last_read = LastRead {
-        tried: Some(now),
-        calls,
-        ready: reading.ready,
-        lowest: reading.lowest,
-        highest: reading.highest,
-        trouble,
-        warnings,
-    };
-    turn.reading = Some(reading);
+impl Notes<'_> {
+    fn take_failure(&mut self, failure: Failure) {
+        backoff::throttled(&mut self.entry.backoff, self.budget, &failure, self.now);
+        let last_read = &mut self.entry.last_read;
+        (last_read.tried, last_read.ready) = (Some(self.now), None);
+        last_read.trouble = Some((backoff::reason(&failure, false), failure.message));
+    }
+
+    fn take_reading(&mut self, scaler: &Scaler, mut reading: Reading, progress: Option<Progress>, calls: u32) {
+        let is_busy = matches!(progress, Some(Progress::Running)) || reading.provisioning == Provisioning::Busy;
+        let has_ended = matches!(progress, Some(Progress::Over | Progress::Failed(_)));
+        if let Some(Progress::Failed(failure)) = progress {
+            self.take_failed_operation(failure);
+        }
+        starts::reconcile(&mut self.entry.starts, &mut reading, self.now);
+        // Runs end by themselves, so a lower count of them is no surprise.
+        let (count, doubt) = match starts::are_used_by(scaler) {
+            true => (reading.current, None),
+            false => count::believe(self.entry, reading.current, is_busy, self.now),
+        };
+        let (entry, now) = (&mut *self.entry, self.now);
+        entry.reversals.extend(entry.went_in_to.take_if(|went_in_to| count > *went_in_to).map(|_| now));
+        if doubt.is_none() {
+            entry.operation.iter_mut().for_each(|operation| operation.unseen_since = None);
+            if let Some(operation) = entry.operation.take_if(|_| has_ended || !is_busy)
+                && (count == operation.to || starts::are_used_by(scaler))
+                && reading.provisioning != Provisioning::Failed
+            {
+                backoff::write_succeeded(entry, &operation);
+            }
+        }
+        // A target that has long said "busy" is stuck, and the end of our own operation must not start a new wait.
+        let still_counts = |since: &Time| !has_ended || now.since(*since) >= MAX_OPERATION_TIME;
+        entry.busy_since = is_busy.then(|| entry.busy_since.filter(still_counts).map_or(now, |since| since.min(now)));
+
+        self.entry.last_read = LastRead {
+            tried: Some(now),
+            calls,
+            // A reading whose count is in doubt says nothing sure about readiness either.
+            ready: reading.ready.filter(|_| doubt.is_none()),
+            lower: if let Some(Doubt::Lower(read)) = doubt { Some(read) } else { None },
+            lowest: reading.lowest,
+            highest: reading.highest,
+            trouble: reading.refusal_under(scaler.policy.max).map(|refusal| match refusal {
+                Refusal::Rival(why) => (Reason::Rival, why),
+                Refusal::Unscalable(why) => (Reason::Unscalable, why),
+            }),
+            warnings: self.warnings(&mut reading),
+            notes: reading.notes.take(),
+        };
+        (self.observed.count, self.observed.doubt, self.observed.reading) = (Some(count), doubt, Some(reading));
+    }
+
+    fn take_failed_operation(&mut self, failure: Failure) {
+        let Some(operation) = self.entry.operation.take() else { return };
+        let failure = failure.during(&format!("the change from {} to {}", operation.from, operation.to));
+        backoff::write_failed(self.entry, self.budget, operation.to.saturating_sub(operation.from), &failure, self.now);
+        // A scale-in that failed was not undone by anyone.
+        self.entry.went_in_to = None;
+        self.observed.failed_operation = Some(failure.message);
+    }
+
+    /// The target's own warnings, and why its ready count is unknown. A `Retry-After` for that count is kept.
+    fn warnings(&mut self, reading: &mut Reading) -> Vec<String> {
+        if let Some(failure) = &reading.ready_failure {
+            backoff::throttled(&mut self.entry.ready_backoff, self.budget, failure, self.now);
+        }
+        let earlier = self.entry.ready_backoff.as_ref().filter(|_| reading.ready.is_none()).map(|last| &last.error);
+        let cause = reading.ready_failure.as_ref().map(|failure| &failure.message).or(earlier);
+        let unknown = cause.map(|cause| format!("the ready count is unknown: {cause}"));
+        std::mem::take(&mut reading.warnings).into_iter().chain(unknown).collect()
+    }
 }

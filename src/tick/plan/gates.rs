@@ -9,6 +9,7 @@ use crate::azure::targets::PastChange;
 use crate::display::format::span;
 use crate::scaling::{Pause, Reason};
 use crate::state::{Backoff, Blocks};
+use crate::tick::observe::Doubt;
 use crate::tick::starts;
 use crate::tick::store::Store;
 use crate::time::Time;
@@ -21,13 +22,14 @@ pub(super) const GATES: &[fn(&Situation, Option<Change>) -> Verdict] = &[
     target_in_trouble,
     target_not_read,
     dry_run,
+    unconfirmed_count,
     failed_writes,
     contested,
     operation_pending,
     pace,
     quota,
-    write_budget,
     store_down,
+    write_budget,
 ];
 
 /// Twice the longest terminate notice of a scale set. Past it, a target that still says "busy" is tried anyway.
@@ -68,7 +70,7 @@ fn queues_not_reached(at: &Situation, _: Option<Change>) -> Verdict {
 }
 
 fn retry_after(at: &Situation, _: Option<Change>) -> Verdict {
-    let mut backoffs = at.entry.backoff.iter().chain(at.budget.iter().flat_map(|budget| &budget.backoff));
+    let mut backoffs = at.entry.backoff.iter().chain(at.subscription_backoff);
     backoffs.find(|backoff| backoff.blocks == Blocks::Calls).map_or(Pass, |backoff| backing_off(backoff, at.now))
 }
 
@@ -81,7 +83,7 @@ fn target_in_trouble(at: &Situation, _: Option<Change>) -> Verdict {
 
 /// A remembered count is good enough to stay put, and for a dry run.
 fn target_not_read(at: &Situation, change: Option<Change>) -> Verdict {
-    let needs_a_read = at.entry.memory.replicas().is_none() || (change.is_some() && !at.scaler.dry_run);
+    let needs_a_read = at.observed.count.is_none() || (change.is_some() && !at.scaler.dry_run);
     if at.observed.reading.is_some() || !needs_a_read {
         return Pass;
     }
@@ -91,6 +93,18 @@ fn target_not_read(at: &Situation, change: Option<Change>) -> Verdict {
 fn dry_run(at: &Situation, change: Option<Change>) -> Verdict {
     let Some(Change { from, to }) = change.filter(|_| at.scaler.dry_run) else { return Pass };
     Hold(why(Reason::DryRun, format!("DRY_RUN is on, so {from} is not changed to {to}")))
+}
+
+/// Of the count that was read and the count that is remembered, either may be true, so a write must be above both.
+fn unconfirmed_count(at: &Situation, change: Option<Change>) -> Verdict {
+    let (Some(doubt), Some(count)) = (at.observed.doubt, at.observed.count) else { return Pass };
+    let (read, clause) = match doubt {
+        Doubt::Lower(read) => {
+            (read, format!("the target reads {read} where {count} were known, so a later read must agree"))
+        }
+        Doubt::Trailing(read) => (read, format!("the target still reads {read} after the change to {count}")),
+    };
+    if change.is_some_and(|change| change.to > read.max(count)) { Pass } else { Hold(why(Reason::Unconfirmed, clause)) }
 }
 
 fn failed_writes(at: &Situation, change: Option<Change>) -> Verdict {
@@ -151,19 +165,6 @@ fn quota(at: &Situation, change: Option<Change>) -> Verdict {
     }
 }
 
-fn write_budget(at: &Situation, change: Option<Change>) -> Verdict {
-    let (Some(change), Some(budget)) = (change, at.budget) else { return Pass };
-    // The cast saturates, so a budget in debt allows none.
-    let affordable = budget.writes as u32;
-    if change.requests(at.scaler) <= affordable {
-        return Pass;
-    }
-    Shrink(
-        change.from + affordable,
-        why(Reason::Deferred, "the request budget has no room for more writes in this tick"),
-    )
-}
-
 /// With no commit there is no lock and no record, so only a scale-out that can safely be repeated goes on.
 fn store_down(at: &Situation, change: Option<Change>) -> Verdict {
     let is_repeatable = |change: Change| change.goes_out() && !starts::are_used_by(at.scaler);
@@ -171,4 +172,12 @@ fn store_down(at: &Situation, change: Option<Change>) -> Verdict {
         return Pass;
     }
     Hold(why(Reason::StateUnavailable, "there is no scale-in, and no job start, while the state store is unavailable"))
+}
+
+fn write_budget(at: &Situation, change: Option<Change>) -> Verdict {
+    let Some(change) = change.filter(|change| change.requests(at.scaler) > at.writes) else { return Pass };
+    Shrink(
+        change.from + at.writes,
+        why(Reason::Deferred, "the request budget has no room for more writes in this tick"),
+    )
 }

@@ -1,6 +1,11 @@
 //! The third step of a tick: decides, and then puts the decision through the gates. It does no I/O and changes no state.
 
 mod gates;
+pub mod held_back;
+
+use std::collections::HashMap;
+
+pub use gates::MAX_OPERATION_TIME;
 
 use super::budget;
 use super::observe::Observed;
@@ -10,7 +15,7 @@ use super::store::Store;
 use crate::scaling::{Memory, Observation, Reason, propose};
 use crate::settings::Scaler;
 use crate::state::report::{Action, ScalerReport};
-use crate::state::{Budget, Entry};
+use crate::state::{Backoff, Entry, HeldBack};
 use crate::time::Time;
 use gates::{GATES, Verdict};
 
@@ -22,6 +27,7 @@ pub struct Plan {
     pub seen: Option<Observation>,
     /// The memory for the next tick.
     pub memory: Memory,
+    pub held_back: Option<HeldBack>,
     pub change: Option<Change>,
 }
 
@@ -68,45 +74,68 @@ struct Situation<'a> {
     scaler: &'a Scaler,
     entry: &'a Entry,
     observed: &'a Observed,
-    /// What the plans before this one have left. `None` for a scaler with no target.
-    budget: Option<&'a Budget>,
+    /// A `Retry-After` for the target's whole subscription.
+    subscription_backoff: Option<&'a Backoff>,
+    /// This scaler's share of the write requests that the plans before it have left.
+    writes: u32,
     store: &'a Store,
     now: Time,
 }
 
 impl Tick<'_> {
     pub fn plan(&self, store: Store) -> Plans {
-        let (mut left, mut each, mut has_writes) = (self.base.budgets.clone(), Vec::new(), false);
-        for (scaler, entry, observed) in self.scalers() {
-            let budget = budget::of(&mut left, scaler);
-            let plan =
-                plan(&Situation { scaler, entry, observed, budget: budget.as_deref(), store: &store, now: self.now });
-            if let (Some(change), Some(budget)) = (plan.change, budget) {
-                budget.writes -= f64::from(change.requests(scaler));
+        // A job takes a request for each start, so jobs are planned last, and share out what the others have left.
+        let shares = |scaler, observed: &Observed| starts::are_used_by(scaler) && observed.reading.is_some();
+        let mut order: Vec<_> = self.scalers().enumerate().collect();
+        order.sort_by_key(|(_, (scaler, _, observed))| shares(scaler, observed).then_some(observed.demand.depth));
+        let mut sharers: HashMap<&str, u32> = HashMap::new();
+        for (scaler, ..) in self.scalers().filter(|(scaler, _, observed)| shares(scaler, observed)) {
+            scaler.target.iter().for_each(|target| *sharers.entry(&target.id.subscription).or_default() += 1);
+        }
+
+        let (mut left, mut planned, mut has_writes) = (self.base.budgets.clone(), Vec::new(), false);
+        for (index, (scaler, entry, observed)) in order {
+            let target = scaler.target.as_ref();
+            let mut writes = u32::MAX;
+            if let Some(target) = target.filter(|_| observed.reading.is_some()) {
+                let sharers = sharers.get_mut(&*target.id.subscription).filter(|_| shares(scaler, observed));
+                let among = sharers.map_or(1, |sharers| std::mem::replace(sharers, *sharers - 1));
+                writes = budget::writes_left(&left, target).div_ceil(among);
+            }
+            let subscription_backoff = target.and_then(|target| budget::subscription_backoff(&left, target));
+            let plan = plan(&Situation {
+                scaler,
+                entry,
+                observed,
+                subscription_backoff,
+                writes,
+                store: &store,
+                now: self.now,
+            });
+            if let (Some(change), Some(target)) = (plan.change, target) {
+                budget::spend_writes(&mut left, target, change.requests(scaler), self.now);
                 has_writes = true;
             }
-            each.push(plan);
+            planned.push((index, plan));
         }
-        Plans { each, store, has_writes }
+        planned.sort_by_key(|(index, _)| *index);
+        Plans { each: planned.into_iter().map(|(_, plan)| plan).collect(), store, has_writes }
     }
 }
 
 fn plan(situation: &Situation) -> Plan {
     let Situation { scaler, entry, observed, now, .. } = *situation;
     let seen = observed.observation(scaler, entry, now).filter(|_| !observed.was_passed_over());
+    let (decision, memory) = seen.as_ref().map(|seen| propose(&scaler.policy, &entry.memory, seen)).unzip();
+    let held_back = held_back::update(situation, seen.as_ref().zip(decision.as_ref()));
+    let wanted =
+        observed.count.zip(decision.as_ref()).and_then(|(from, decision)| Change::between(from, decision.desired));
+
     let mut row = first_row(situation);
-    let (mut memory, wanted) = match &seen {
-        Some(seen) => {
-            let (decision, memory) = propose(&scaler.policy, &entry.memory, seen);
-            (row.reason, row.message) = (decision.reason, decision.message);
-            (memory, Change::between(seen.replicas, decision.desired))
-        }
-        None => (entry.memory.clone(), None),
-    };
-    let change = pass_gates(situation, wanted, &mut row);
-    if wanted.is_some() {
-        memory.expect_nothing();
+    if let Some(decision) = decision {
+        (row.reason, row.message) = (decision.reason, decision.message);
     }
+    let change = pass_gates(situation, wanted, &mut row);
     // A dry run reports the change that it does not make.
     let shown = if row.reason == Reason::DryRun { wanted } else { change };
     row.action = shown.map_or(Action::Hold, |change| Action::between(change.from, change.to));
@@ -114,7 +143,7 @@ fn plan(situation: &Situation) -> Plan {
     if let Store::Down(error) = situation.store {
         row.add_error(error);
     }
-    Plan { row, seen, memory, change }
+    Plan { row, seen, memory: memory.unwrap_or_else(|| entry.memory.clone()), held_back, change }
 }
 
 /// The row with what was observed, and no decision yet.
@@ -122,8 +151,7 @@ fn first_row(&Situation { scaler, entry, observed, .. }: &Situation) -> ScalerRe
     let mut row = ScalerReport::hold(&scaler.name, Reason::Deferred, String::new());
     row.target = Some(scaler.target.as_ref().map_or_else(|| "none".into(), ToString::to_string));
     (row.depth, row.ready) = (observed.demand.depth, entry.last_read.ready);
-    let remembered = entry.memory.replicas().filter(|_| observed.was_passed_over() || !entry.last_read.has_failed());
-    row.current = observed.reading.as_ref().map(|reading| reading.current).or(remembered);
+    row.current = observed.count.filter(|_| !entry.last_read.has_failed());
     row.warnings = entry.last_read.warnings.iter().chain(&observed.demand.warning).cloned().collect();
     let errors = observed.demand.failure.iter().map(|failure| &failure.message).chain(&observed.failed_operation);
     errors.for_each(|error| row.add_error(error));

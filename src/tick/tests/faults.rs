@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stand_ins::Env;
-use stand_ins::arm::Kind;
+use serde_json::json;
+use stand_ins::arm::{self, Kind};
 use stand_ins::storage::Queue;
+use stand_ins::{Effect, Env};
 use tokio::time::sleep;
 
 use super::promises::{DELAY_SECONDS, JOB_MAX, MAX, NEWER_STATE, Rules};
@@ -17,6 +18,11 @@ use super::wire::{Shared, Wire};
 use crate::tick::{App, Outcome, Trigger};
 
 const STORMY_ROUNDS: u32 = 20;
+/// One seed in this many has a large app, in which all but two scalers want one more replica in every tick.
+const BUSY_EVERY: u64 = 250;
+const BUSY_SIZE: usize = 150;
+/// A target that is stuck stays so for this many calm ticks, which is over 18 minutes.
+const STUCK_TICKS: u32 = 23;
 const QUIET_TICKS: u32 = 4;
 const DAY: i64 = 86_400_000;
 
@@ -38,7 +44,12 @@ impl Run {
     fn new(seed: u64) -> Self {
         let shared = Shared::new(seed);
         let mut world = shared.world();
-        let rules = Rules { writes_nothing: false, by_depth: (seed / 6).is_multiple_of(2), min: world.random.u32(..2) };
+        let is_busy = seed % BUSY_EVERY == 7;
+        let rules = Rules {
+            writes_nothing: false,
+            by_depth: is_busy || (seed / 6).is_multiple_of(2),
+            min: world.random.u32(..2),
+        };
         let mut settings = stand_ins::env([
             ("SCALER_QUEUE_LENGTH", "1"),
             ("SCALER_TOLERANCE", "0"),
@@ -50,14 +61,21 @@ impl Run {
         ]);
         let second = (world.random.u8(..8) == 0).then(|| Kind::ALL[world.random.usize(..6)]);
         world.referee.kinds = [Kind::ALL[seed as usize % 6]].into_iter().chain(second).collect();
+        if is_busy {
+            world.referee.kinds.resize(BUSY_SIZE, Kind::ScaleSet);
+        }
         let mut targets = Vec::new();
         for (number, kind) in world.referee.kinds.clone().into_iter().enumerate() {
             let (name, max) = (format!("t{number}"), if kind == Kind::Job { JOB_MAX } else { MAX });
-            let (count, slowness) =
-                (world.random.u32(1..=max.min(10)), world.random.i64(0..60) * world.random.i64(0..2));
+            let (count, slowness) = (
+                world.random.u32(1..=if is_busy { 2 } else { max.min(10) }),
+                world.random.i64(0..60) * world.random.i64(0..2),
+            );
+            let lag = [0, 0, 35][world.random.usize(..3)];
             let id = world.cloud.arm.add(kind, &name, count);
             let target = world.cloud.arm.get(&id);
             (target.operation_seconds, target.listing_lag_seconds) = (slowness, slowness);
+            target.read_lag_seconds = lag;
             let own = [("TARGET", id.clone()), ("QUEUE", format!("queue-{number}")), ("MAX_REPLICAS", max.to_string())];
             settings.extend(
                 own.into_iter()
@@ -67,7 +85,12 @@ impl Run {
             world.cloud.storage.set_depth(&format!("queue-{number}"), 3);
             targets.push(id);
         }
-        world.fault_rate = [0.01, 0.05, 0.2][world.random.usize(..3)];
+        world.referee.targets.clone_from(&targets);
+        world.fault_rate = if is_busy { 0.01 } else { [0.01, 0.05, 0.2][world.random.usize(..3)] };
+        if world.random.u8(..8) == 0 {
+            let [read, write] = [4000, 7000].map(|longest| Duration::from_millis(world.random.u64(..longest)));
+            world.slow_replies = vec![("GET", "/blob/", read), ("PUT", "/blob/", write)];
+        }
         drop(world);
         Self { shared, targets, settings, rules, processes: [None, None], jumps_left: vec![DAY, -DAY] }
     }
@@ -76,6 +99,14 @@ impl Run {
     fn meddle(&mut self) -> Duration {
         let world = &mut *self.shared.world();
         let (random, now) = (&mut world.random, world.cloud.now());
+        for (number, id) in self.targets.iter().enumerate().skip(2) {
+            let depth = world.cloud.arm.get(id).count + 1;
+            world.cloud.storage.set_depth(&format!("queue-{number}"), depth.into());
+        }
+        // A large app is mostly left alone, so that a scaler that is starved has the time to show.
+        if self.targets.len() == BUSY_SIZE && random.u8(..4) > 0 {
+            return Duration::from_secs(15);
+        }
         let number = random.usize(..self.targets.len());
         let (kind, target) = (world.referee.kinds[number], world.cloud.arm.get(&self.targets[number]));
         let mut set = |key: &str, value: &str| drop(self.settings.insert(format!("SCALER_{key}"), value.into()));
@@ -90,7 +121,7 @@ impl Run {
             12..15 => {
                 let count = if random.bool() { 15 } else { random.u32(13..26) };
                 target.set_count(count);
-                world.referee.set_by_others.entry((number, count)).or_insert(now);
+                world.referee.set_from_outside(number, count, now);
             }
             18 => target.quota = random.bool().then_some(target.count + 1),
             19 => target.fail_next_operation = Some("AllocationFailed"),
@@ -121,6 +152,10 @@ impl Run {
                 self.processes[0] = None;
             }
             31..40 => self.processes[random.usize(..2)] = None,
+            // An eviction.
+            40..43 if kind != Kind::Plan => target.set_count(target.count.saturating_sub(1)),
+            43..46 => target.odd_zeros = 1,
+            46 => world.cloud.inject("GET", &format!("/queue-{number}?"), random.usize(1..8), Effect::Drop),
             _ => {}
         }
         Duration::from_secs(if random.u8(..8) == 0 { random.u64(..5) } else { 15 })
@@ -134,9 +169,13 @@ impl Run {
         };
         let (shared, settings, rules) = (&self.shared, &self.settings, self.rules);
         let tick = async |instance: usize, process: &mut Option<(App, Arc<Wire>, Rules)>| {
-            let (skew, kill_at) = {
+            let (skew, kill_at, is_wake) = {
                 let random = &mut shared.world().random;
-                ([0, 700, -3_600_000][random.usize(..3)], (stormy && random.u8(..10) == 0).then(|| random.u32(..12)))
+                (
+                    [0, 700, -3_600_000][random.usize(..3)],
+                    (stormy && random.u8(..10) == 0).then(|| random.u32(..12)),
+                    stormy && random.u8(..6) == 0,
+                )
             };
             let (app, wire, rules) = process.get_or_insert_with(|| {
                 let (app, wire) = shared.start(instance, settings, skew);
@@ -144,10 +183,14 @@ impl Run {
             });
             *wire.calls_until_kill.lock().unwrap() = kill_at;
             let now = shared.world().cloud.now();
-            shared.world().referee.begin(instance, *rules, now);
-            let finished = tokio::select! { biased; () = wire.killed.notified() => None, finished = app.tick(Trigger::Timer) => Some(finished) };
+            shared.world().referee.begin(instance, *rules, is_wake, now);
+            let trigger = if is_wake { Trigger::Wake } else { Trigger::Timer };
+            let finished = tokio::select! { biased; () = wire.killed.notified() => None, finished = app.tick(trigger) => Some(finished) };
             match &finished {
-                Some((_, report)) => shared.world().referee.reported(report),
+                Some((_, report)) => {
+                    let world = &mut *shared.world();
+                    world.referee.reported(instance, report, &mut world.cloud, !stormy);
+                }
                 None => *process = None,
             }
             finished.map(|(outcome, _)| outcome)
@@ -165,7 +208,8 @@ impl Run {
     /// Ends the faults, and returns the range that each count must settle in.
     fn calm(&mut self) -> Vec<(u32, u32)> {
         let world = &mut *self.shared.world();
-        world.fault_rate = 0.0;
+        (world.fault_rate, world.slow_replies) = (0.0, Vec::new());
+        world.cloud.heal();
         if world.cloud.storage.state().is_some_and(|state| state == NEWER_STATE) {
             world.cloud.storage.set_state(None);
             world.referee.disturbed = Some(world.cloud.now());
@@ -177,17 +221,42 @@ impl Run {
         world.cloud.storage.queues.values_mut().for_each(|queue| queue.visible = depth.into());
         let range = |(id, kind): (&String, &Kind)| {
             let target = world.cloud.arm.get(id);
-            (target.quota, target.fail_next_operation) = (None, None);
+            (target.quota, target.fail_next_operation, target.odd_zeros) = (None, None, 0);
             let count = depth.max(self.rules.min).max((*kind == Kind::Plan).into());
             (count, if *kind == Kind::Job { u32::MAX } else { count.max((!self.rules.by_depth).into()) })
         };
         self.targets.iter().zip(&world.referee.kinds).map(range).collect()
     }
 
+    /// Makes the first target need more replicas that it will not take, with no error that would fail a tick.
+    async fn get_stuck(&mut self) {
+        {
+            let world = &mut *self.shared.world();
+            let (kind, target) = (world.referee.kinds[0], world.cloud.arm.get(&self.targets[0]));
+            target.set_count(1);
+            if matches!(kind, Kind::Plan | Kind::NodePool) {
+                target.extra = json!({"properties": {"provisioningState": "Updating"}});
+            }
+            for (method, url_part) in [("PATCH", "/t0"), ("POST", "/t0/start")] {
+                world.cloud.inject(method, url_part, usize::MAX, Effect::Reply(arm::error(409, "Conflict", "Busy.")));
+            }
+            world.cloud.storage.set_depth("queue-0", JOB_MAX.into());
+        }
+        for _ in 0..STUCK_TICKS {
+            sleep(Duration::from_secs(50)).await;
+            self.round(false).await;
+        }
+        self.shared.world().cloud.arm.get(&self.targets[0]).extra = json!({});
+    }
+
     async fn play(mut self) -> Played {
-        for _ in 0..STORMY_ROUNDS {
+        for _ in 0..STORMY_ROUNDS * if self.targets.len() == BUSY_SIZE { 2 } else { 1 } {
             self.round(true).await;
             sleep(self.meddle()).await;
+        }
+        if self.rules.by_depth && self.targets.len() < BUSY_SIZE && self.shared.world().random.u8(..8) == 0 {
+            self.calm();
+            self.get_stuck().await;
         }
         let (ranges, mut quiet) = (self.calm(), 0);
         let writes = |run: &Self| run.shared.world().cloud.arm.all().map(|target| target.writes.len()).sum::<usize>();
@@ -232,7 +301,7 @@ fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
         std::fs::write(path, digests).unwrap();
     }
     assert!(
-        end - first < 1000 || (seen.len() == 6 && seen.values().all(|times| *times >= 10)),
+        end - first < 1000 || (seen.len() == 9 && seen.values().all(|times| *times >= 10)),
         "some check had little to judge: {seen:?}"
     );
 }

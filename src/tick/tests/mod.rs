@@ -1,7 +1,10 @@
 //! The real tick, the real Azure clients and the stand-ins, joined without sockets and run on virtual time.
 
+mod counts;
+mod fairness;
 mod faults;
 mod holds;
+mod progress;
 mod promises;
 mod queues;
 mod runs;

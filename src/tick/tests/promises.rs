@@ -8,6 +8,7 @@ use stand_ins::arm::Kind;
 use stand_ins::identity::MARKER;
 use stand_ins::{Cloud, Request, Response};
 
+use super::progress::Progress;
 use crate::state::report::Report;
 
 pub const DELAY_SECONDS: i64 = 45;
@@ -27,35 +28,38 @@ pub struct Rules {
 }
 
 #[derive(Default)]
-struct Tick {
-    rules: Rules,
-    began: i64,
+pub(super) struct Tick {
+    pub rules: Rules,
+    pub began: i64,
+    is_wake: bool,
     /// The ETag that it loaded, if there was a blob.
     loaded: Option<String>,
     /// By scaler, as its replies told it.
-    depths: BTreeMap<usize, u64>,
-    counts: BTreeMap<usize, u32>,
+    pub depths: BTreeMap<usize, u64>,
+    pub counts: BTreeMap<usize, u32>,
     /// When its first write of the state took effect, and when it was sent.
     committed: Option<i64>,
     decided: Option<i64>,
     lost_the_race: bool,
-    writes: BTreeMap<usize, u32>,
+    pub writes: BTreeMap<usize, u32>,
 }
 
 /// Scaler `n` has the queue `queue-n` and the target `t<n>`.
 #[derive(Default)]
 pub struct Referee {
     pub kinds: Vec<Kind>,
+    pub targets: Vec<String>,
     /// The last time that the state was tampered with, or its clock jumped.
     pub disturbed: Option<i64>,
-    /// By scaler and count: when someone else set it. Removed if we ever write that count ourselves.
-    pub set_by_others: BTreeMap<(usize, u32), i64>,
-    pub ever_written: BTreeSet<(usize, u32)>,
+    /// By scaler and count: when someone else raised the count to it.
+    set_by_others: BTreeMap<(usize, u32), i64>,
+    ever_written: BTreeSet<(usize, u32)>,
     /// How often each situation that a check is about came up, so that none is vacuous.
     pub seen: BTreeMap<&'static str, u64>,
     /// Sums up each write to a target, with its time. A change that keeps behaviour keeps this.
     pub writes_digest: u32,
-    ticks: Vec<Tick>,
+    pub(super) progress: Progress,
+    pub(super) ticks: Vec<Tick>,
     running: [usize; 2],
     acted_on: BTreeMap<String, usize>,
 }
@@ -65,19 +69,31 @@ impl Referee {
         !self.kinds.is_empty()
     }
 
-    pub fn begin(&mut self, instance: usize, rules: Rules, now: i64) {
+    pub fn begin(&mut self, instance: usize, rules: Rules, is_wake: bool, now: i64) {
         self.running[instance] = self.ticks.len();
-        self.ticks.push(Tick { rules, began: now, ..Tick::default() });
+        self.ticks.push(Tick { rules, began: now, is_wake, ..Tick::default() });
     }
 
-    pub fn reported(&mut self, report: &Report) {
+    /// Only a count above all earlier ones is sure to be a rise, whichever of those the scaler last saw.
+    pub fn set_from_outside(&mut self, scaler: usize, count: u32, now: i64) {
+        let mut earlier = self.ever_written.iter().chain(self.set_by_others.keys());
+        if earlier.all(|(other, earlier)| *other != scaler || *earlier < count) {
+            self.set_by_others.insert((scaler, count), now);
+        }
+    }
+
+    pub fn reported(&mut self, instance: usize, report: &Report, cloud: &mut Cloud, is_calm: bool) {
         assert!(report.scalers.iter().all(|row| !row.message.is_empty()), "promise 9: a decision has no reason");
         let mut texts =
             report.scalers.iter().flat_map(|row| row.error.iter().chain([&row.message])).chain(&report.error);
         assert!(!texts.any(|text| text.contains(MARKER)), "promise 8: a secret is in the report");
+        let (number, gave_way) = (self.running[instance], report.identity.is_none());
+        if self.ticks[number].committed.is_some() && report.error.is_none() && !gave_way {
+            self.judge_progress(number, report, cloud, is_calm);
+        }
     }
 
-    fn note(&mut self, situation: &'static str) {
+    pub(super) fn note(&mut self, situation: &'static str) {
         *self.seen.entry(situation).or_default() += 1;
     }
 
@@ -92,6 +108,7 @@ impl Referee {
         if !self.is_watching() {
             return number;
         }
+        self.scaler(request).into_iter().for_each(|scaler| self.progress.served(scaler, path.starts_with("/queue")));
         if path.starts_with("/queue") {
             let peeks = request.query("peekonly").as_deref() == Some("true");
             assert!(
@@ -105,7 +122,9 @@ impl Referee {
                 request.header("if-match").or(request.header("if-none-match")).is_some(),
                 "promise 4: the state is written with no precondition"
             );
-            self.ticks[number].decided.get_or_insert(now);
+            if !announces_wake(request) {
+                self.ticks[number].decided.get_or_insert(now);
+            }
         } else if let Some(scaler) =
             self.scaler(request).filter(|_| request.method != "GET" && !path.ends_with("Credential"))
         {
@@ -178,7 +197,14 @@ impl Referee {
         let is_low =
             |tick: &Tick| tick.depths.get(&scaler).is_some_and(|depth| !tick.rules.by_depth || *depth <= to.into());
         let recorded = self.ticks.iter().filter(|other| other.committed.is_some() && other.committed <= tick.committed);
-        let last_against = recorded.filter(|other| !is_low(other)).map(|other| other.began).max();
+        let recorded: Vec<&Tick> = recorded.collect();
+        let is_unread = |tick: &&Tick| !tick.depths.contains_key(&scaler);
+        let high = recorded.iter().filter(|other| !is_unread(other) && !is_low(other)).map(|other| other.began);
+        // Five of the timer's ticks are over three of its spacings, whatever those are.
+        let is_long_gap = |run: &&[&Tick]| {
+            run.iter().all(|tick| is_unread(tick) && !tick.is_wake) && run[4].began - run[0].began > 60_000
+        };
+        let last_against = high.chain(recorded.windows(5).filter(is_long_gap).map(|run| run[4].began)).max();
         let earned = self.ticks.iter().any(|other| {
             is_low(other)
                 && other.began <= window_began
@@ -210,7 +236,9 @@ impl Referee {
         }
         if request.url.path().ends_with(".json") {
             assert!(stored_before.is_none_or(|stored| stored != NEWER_STATE), "a newer format was overwritten");
-            self.ticks[number].committed.get_or_insert(cloud.now());
+            if !announces_wake(request) {
+                self.ticks[number].committed.get_or_insert(cloud.now());
+            }
         } else if self.scaler(request).is_some_and(|scaler| self.kinds[scaler] == Kind::Job) {
             let running =
                 cloud.arm.all().find(|job| request.url.path().starts_with(&job.id)).map_or(0, |job| job.count);
@@ -238,6 +266,12 @@ impl Referee {
                 tick.lost_the_race = true;
                 self.note("a lost race");
             }
+            // A plan's hourly cap means a wait of ten minutes, which a clock that is set back can start again.
+            ("PATCH", 409, Some(scaler))
+                if String::from_utf8_lossy(&reply.body).contains("amount of scale changes") =>
+            {
+                self.progress.excused.insert(scaler, tick.began + 1_260_000);
+            }
             ("GET", 200, Some(scaler)) if path.starts_with("/queue") => {
                 tick.depths
                     .extend(header("x-ms-approximate-messages-count").map(|depth| (scaler, depth.parse().unwrap())));
@@ -248,6 +282,11 @@ impl Referee {
             _ => {}
         }
     }
+}
+
+/// A wake writes the state once before it reads anything. That write is no commit, and holds no decision.
+fn announces_wake(request: &Request) -> bool {
+    String::from_utf8_lossy(&request.body[..request.body.len().min(200)]).contains("\"waking\"")
 }
 
 fn count_in(path: &str, body: &Value) -> Option<u32> {

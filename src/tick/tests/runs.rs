@@ -50,15 +50,21 @@ async fn unlisted_starts_add_up_across_ticks_and_refused_ones_do_not_count() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_job_is_read_before_others_if_messages_wait_and_before_rotation_if_it_has_runs() {
+async fn a_job_is_read_before_others_if_messages_wait_and_in_every_tick_if_it_has_runs() {
     for (runs, depth, reads_left, is_read) in
-        [(2, 2, 10.0, true), (2, 0, 10.0, false), (2, 0, 90.0, true), (0, 0, 90.0, false)]
+        [(2, 2, 4.0, true), (2, 0, 2.0, false), (2, 0, 90.0, true), (0, 0, 90.0, false)]
     {
-        let job = Story::of(Kind::Job, runs, depth);
-        job.tick(0).await;
-        job.leave_reads(reads_left);
-        job.tick(0).await;
-        assert_eq!(job.calls("GET", "/executions") > 0, is_read, "{runs} runs, {depth} deep, {reads_left} reads");
+        let story = Story::fleet(20, 1, 1);
+        let job = story.shared.world().cloud.arm.add(Kind::Job, "job", runs);
+        let story = story.with("SCALER__S0__TARGET", &job);
+        story.depth(0, 0);
+        story.tick(0).await;
+        story.depth(0, depth);
+        // One other scaler wants a change, which takes two reads.
+        story.depth(1, 5);
+        story.leave_reads(reads_left);
+        story.tick(0).await;
+        assert_eq!(story.calls("GET", "/executions") > 0, is_read, "{runs} runs, {depth} deep, {reads_left} reads");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Rules of the tick that only a virtual clock can show exactly: budgets, back-off, lanes and deadlines.
+//! Rules of the tick that only a virtual clock can show exactly: budgets, back-off and deadlines.
 
 use std::time::Duration;
 
@@ -6,8 +6,6 @@ use serde_json::json;
 use stand_ins::Effect;
 use stand_ins::arm::{self, Kind};
 use tokio::time::{Instant, sleep};
-
-use crate::tick::{Outcome, Trigger};
 
 use super::story::{Story, with_reason};
 
@@ -88,14 +86,14 @@ async fn a_throttled_poll_spares_the_read_and_replaces_a_back_off_that_only_bloc
 }
 
 #[tokio::test(start_paused = true)]
-async fn reads_refill_at_twenty_a_second_and_rotation_takes_only_the_upper_half() {
+async fn reads_refill_at_twenty_a_second_and_a_steady_target_of_a_large_app_is_read_once_a_minute() {
     let story = Story::fleet(150, 1, 1);
     assert_eq!(with_reason(&story.tick(0).await, "deferred"), 50);
-    for (seconds, reads) in [(0, 0), (2, 40), (3, 60), (6, 20), (60, 100)] {
+    for (seconds, reads) in [(0, 0), (2, 40), (3, 60), (49, 0), (1, 200), (15, 100)] {
         story.tick(seconds).await;
         assert_eq!(story.calls("GET", "/subscriptions/"), reads, "after {seconds}s");
     }
-    // The one read last is the last in line for rotation, and the first for a change.
+    // The one read last is the last in line by its wait, and the first for a change.
     let last =
         story.state().scalers.iter().max_by_key(|entry| entry.last_read.tried).unwrap().name[1..].parse().unwrap();
     story.depth(last, 2);
@@ -104,7 +102,7 @@ async fn reads_refill_at_twenty_a_second_and_rotation_takes_only_the_upper_half(
 }
 
 #[tokio::test(start_paused = true)]
-async fn unsettled_broken_and_dry_targets_come_before_rotation_and_leave_a_fifth_for_changes() {
+async fn unsettled_broken_and_dry_targets_are_read_sooner_than_steady_ones() {
     let not_ready = |story: &Story| {
         story.inject(
             "GET",
@@ -120,18 +118,18 @@ async fn unsettled_broken_and_dry_targets_come_before_rotation_and_leave_a_fifth
         });
     };
     let broken = |story: &Story| story.inject("GET", "/set", usize::MAX, Effect::Drop);
-    let dry = |story: &Story| (0..100).for_each(|queue| story.depth(queue, 9));
+    let dry = |story: &Story| (0..120).for_each(|queue| story.depth(queue, 9));
     for (trouble, dry_run) in
         [(&not_ready as &dyn Fn(&Story), "false"), (&busy, "false"), (&broken, "false"), (&dry, "true")]
     {
-        let story = Story::fleet(100, 1, 1).with("SCALER_DRY_RUN", dry_run);
+        let story = Story::fleet(120, 1, 1).with("SCALER_DRY_RUN", dry_run);
         trouble(&story);
         story.tick(0).await;
-        let report = story.tick(60).await;
-        assert_eq!(story.calls("GET", "?api-version=2024") - story.calls("GET", "/instanceView"), 80);
+        let report = story.tick(15).await;
+        assert_eq!(story.calls("GET", "?api-version=2024") - story.calls("GET", "/instanceView"), 100);
         assert_eq!(
             with_reason(&report, "dry-run"),
-            if dry_run == "true" { 100 } else { 0 },
+            if dry_run == "true" { 120 } else { 0 },
             "a dry run needs no fresh read"
         );
     }
@@ -140,12 +138,12 @@ async fn unsettled_broken_and_dry_targets_come_before_rotation_and_leave_a_fifth
 #[tokio::test(start_paused = true)]
 async fn at_first_sight_targets_with_work_go_first_and_a_poll_is_paid_for() {
     let story = Story::fleet(150, 0, 0);
-    (70..150).for_each(|queue| story.depth(queue, 1));
+    (80..150).for_each(|queue| story.depth(queue, 1));
     story.tick(0).await;
-    assert_eq!(story.calls("PATCH", ""), 80);
-    story.tick(60).await;
-    // Fifty are still unseen, which leaves 60 reads above the reserve, at three each.
-    assert_eq!(story.calls("GET", "/operations/"), 20);
+    assert_eq!(story.calls("PATCH", ""), 70);
+    story.tick(15).await;
+    // Fifty are still unseen, which leaves 100 reads, at three each.
+    assert_eq!(story.calls("GET", "/operations/"), 33);
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,40 +177,6 @@ async fn the_time_that_calls_take_earns_no_budget_and_a_subscription_that_is_gon
 }
 
 #[tokio::test(start_paused = true)]
-async fn scalers_that_a_slow_tick_did_not_reach_go_first_in_the_next_and_are_no_failure() {
-    let mut story = Story::fleet(600, 0, 1);
-    story
-        .settings
-        .iter_mut()
-        .filter(|(name, _)| name.ends_with("__TARGET"))
-        .for_each(|(_, target)| *target = "none".into());
-    story.shared.world().cloud.latency = Duration::from_secs(4);
-    let (outcome, first) = story.run(0, Trigger::Timer).await;
-    let second = story.tick(15).await;
-    assert_eq!((outcome, with_reason(&first, "deferred"), with_reason(&second, "deferred")), (Outcome::Fine, 216, 216));
-    assert!(first.scalers.iter().zip(&second.scalers).all(|(a, b)| a.depth.or(b.depth) == Some(1)));
-}
-
-#[tokio::test(start_paused = true)]
-async fn hanging_queues_get_one_round_of_their_own_and_return_to_the_rest_when_they_answer() {
-    let story = Story::fleet(300, 0, 0);
-    story.inject("GET", "/queue-1", usize::MAX, Effect::Hang);
-    story.inject("GET", "/queue-2", usize::MAX, Effect::Hang);
-    story.tick(0).await;
-    for _ in 0..2 {
-        let began = Instant::now();
-        let report = story.tick(15).await;
-        assert_eq!(
-            (began.elapsed().as_secs(), report.scalers.iter().filter(|row| row.depth.is_some()).count()),
-            (20, 78)
-        );
-    }
-    story.shared.world().cloud.heal();
-    story.tick(15).await;
-    assert!(story.state().scalers.iter().all(|entry| !entry.slow && entry.passed_over == 0));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_scaler_whose_queues_were_only_partly_reached_may_go_out_but_not_in() {
     for (count, reason) in [(1, "max-replicas"), (500, "depth-partial")] {
         let story = Story::of(Kind::ScaleSet, count, 1).with("SCALER__S0__QUEUE", "queue-*");
@@ -231,19 +195,26 @@ async fn a_write_may_take_four_reads_time_and_the_claim_outlasts_it() {
     let (reason, claim) = tokio::join!(story.reason(0), claim);
     assert_eq!(
         (reason, began.elapsed().as_secs(), claim.map(|claim| claim.seconds)),
-        ("outcome-unknown", 12, Some(19))
+        ("outcome-unknown", 12, Some(24))
     );
     assert_eq!(story.state().claim, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn scale_outs_go_first_and_writes_that_no_longer_fit_in_the_claim_are_left_for_the_next_tick() {
-    let story = Story::fleet(70, 5, 9);
-    (0..6).for_each(|queue| story.depth(queue, 1));
-    story.inject("PATCH", "", 64, Effect::Hang);
+    let story = Story::fleet_of(Kind::Plan, 166, 5, 9);
+    // A second subscription has a budget of its own, so that more is planned than can be sent at once.
+    let story = (0..6).fold(story, |story, number| {
+        story.depth(number, 1);
+        let name = format!("SCALER__S{number}__TARGET");
+        let id = story.settings[&name].replace("/s1/", "/s2/");
+        story.inject("GET", &id, 1, Effect::Reply(stand_ins::Response::json(200, &json!({"sku": {"capacity": 5}}))));
+        story.with(&name, &id)
+    });
+    story.inject("PATCH", "", 160, Effect::Hang);
     let report = story.tick(0).await;
-    assert!(report.scalers.iter().all(|row| (row.reason.code() == "deferred") == (row.depth == Some(1))));
-    assert_eq!(story.state().scalers.iter().filter(|entry| entry.operation.is_some()).count(), 64);
+    assert!(report.scalers.iter().all(|row| row.message.contains("ran out of time") == (row.depth == Some(1))));
+    assert_eq!(story.state().scalers.iter().filter(|entry| entry.operation.is_some()).count(), 160);
 }
 
 #[tokio::test(start_paused = true)]

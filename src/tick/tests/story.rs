@@ -29,6 +29,19 @@ impl Story {
         Self { shared, settings }
     }
 
+    pub fn fleet_of(kind: Kind, size: usize, count: u32, depth: u64) -> Self {
+        (0..size).fold(Self::fleet(size, 0, depth), |story, number| {
+            let id = story.shared.world().cloud.arm.add(kind, &format!("target{number}"), count);
+            story.with(&format!("SCALER__S{number}__TARGET"), &id)
+        })
+    }
+
+    pub fn without_targets(mut self) -> Self {
+        let targets = self.settings.iter_mut().filter(|(name, _)| name.ends_with("__TARGET"));
+        targets.for_each(|(_, target)| *target = "none".into());
+        self
+    }
+
     pub fn of(kind: Kind, count: u32, depth: u64) -> Self {
         let story = Self::fleet(1, 0, depth);
         let id = story.shared.world().cloud.arm.add(kind, "only", count);
@@ -42,6 +55,16 @@ impl Story {
 
     pub fn target<T>(&self, use_it: impl FnOnce(&mut Resource) -> T) -> T {
         use_it(self.shared.world().cloud.arm.get(&self.settings["SCALER__S0__TARGET"]))
+    }
+
+    /// The true count of a scaler's target.
+    pub fn count(&self, scaler: usize) -> u32 {
+        self.shared.world().cloud.arm.get(&self.settings[&format!("SCALER__S{scaler}__TARGET")]).count
+    }
+
+    /// From now on, these calls take effect at once, and are answered this much later.
+    pub fn delay(&self, method: &'static str, url_part: &'static str, milliseconds: u64) {
+        self.shared.world().slow_replies.push((method, url_part, Duration::from_millis(milliseconds)));
     }
 
     pub fn depth(&self, queue: usize, depth: u64) {
@@ -68,7 +91,7 @@ impl Story {
     /// Spends the stored request budget down to this many.
     pub fn leave_reads(&self, reads: f64) {
         let mut state = self.state();
-        state.budgets.values_mut().for_each(|budget| budget.reads = reads);
+        state.budgets.get_mut("s1").unwrap().reads = reads;
         self.store(&state);
     }
 
@@ -86,6 +109,13 @@ impl Story {
 
     pub async fn tick(&self, seconds: u64) -> Report {
         self.run(seconds, Trigger::Timer).await.1
+    }
+
+    /// So many ticks, 15 seconds apart.
+    pub async fn ticks(&self, ticks: usize) {
+        for _ in 0..ticks {
+            self.tick(15).await;
+        }
     }
 
     pub async fn reason(&self, seconds: u64) -> &'static str {

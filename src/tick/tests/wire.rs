@@ -26,6 +26,8 @@ pub struct World {
     pub fault_rate: f64,
     /// How far the state store's clock is from the truth, in milliseconds.
     pub store_skew: i64,
+    /// By method and a part of the URL: how long the reply takes after the call has had its effect.
+    pub slow_replies: Vec<(&'static str, &'static str, Duration)>,
     began: Instant,
     earlier_replies: HashMap<String, Response>,
 }
@@ -42,6 +44,7 @@ impl Shared {
             referee,
             fault_rate: 0.0,
             store_skew: 0,
+            slow_replies: Vec::new(),
             began: Instant::now(),
             earlier_replies: HashMap::new(),
         };
@@ -160,6 +163,13 @@ impl Transport for Wire {
         };
         if dies {
             self.killed.notify_one();
+        }
+        let is_slow = |(method, url_part, _): &&(&str, &str, _)| {
+            request.method == *method && request.url.as_str().contains(url_part)
+        };
+        let delay = self.shared.world().slow_replies.iter().find(is_slow).map(|(.., delay)| *delay);
+        if let Some(delay) = delay {
+            sleep(delay).await;
         }
         let mut reply = match answer {
             _ if dies => std::future::pending().await,

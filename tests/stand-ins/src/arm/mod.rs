@@ -2,6 +2,7 @@
 
 mod container_app;
 mod job;
+mod limits;
 mod node_pool;
 mod plan;
 mod resource;
@@ -24,11 +25,12 @@ pub struct Arm {
     pub audience: &'static str,
     /// By ID in lower case.
     resources: BTreeMap<String, Resource>,
-    /// Requests that the subscription's buckets refused.
+    /// Requests that a bucket refused.
     pub throttled: usize,
     pub autoscale_settings: Vec<serde_json::Value>,
     reads: Bucket,
     writes: Bucket,
+    providers: limits::Providers,
 }
 
 impl Default for Arm {
@@ -41,6 +43,7 @@ impl Default for Arm {
             autoscale_settings: Vec::new(),
             reads: bucket(250.0, 25.0),
             writes: bucket(200.0, 10.0),
+            providers: limits::Providers::default(),
         }
     }
 }
@@ -157,6 +160,7 @@ impl Arm {
                 .with("retry-after", 5));
         }
         let path = request.url.path().to_lowercase();
+        self.providers.admit(request, &path, context.now).inspect_err(|_| self.throttled += 1)?;
         let visit = |below| Visit { request, below, now: context.now, principal: &principal, context };
         if path.contains("/locations/") {
             return self.poll(&visit(""));

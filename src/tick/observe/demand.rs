@@ -1,0 +1,183 @@
+//! Adds up what was read of a scaler's queues. It does no I/O.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use crate::azure::{Failure, Fault};
+use crate::scaling::{PEEK_SIZE, Peek, Policy};
+use crate::settings::{QueueRef, Scaler};
+use crate::state::{Unread, fingerprint};
+
+/// Bounds the stored state. With more unread queues than this, all of a scaler's queues count as unread.
+const MAX_UNREAD_KEPT: usize = 32;
+
+/// A queue by account index and name.
+pub type Key<'a> = (usize, &'a str);
+/// The queues under each prefix. A listing or a queue that the tick had no time for is absent.
+pub type Listings<'a> = HashMap<&'a QueueRef, Result<Vec<String>, Failure>>;
+type Samples<'a> = HashMap<Key<'a>, Result<Sample, Failure>>;
+
+pub struct Sample {
+    pub depth: u64,
+    pub ages: Result<Vec<u32>, Failure>,
+}
+
+/// Some queues, summed.
+#[derive(Default)]
+pub struct Demand {
+    pub depth: Option<u64>,
+    /// The oldest of the peeked messages' ages.
+    pub ages: Vec<u32>,
+    pub peeks: Peek,
+    pub queues: usize,
+    /// The first failure among them.
+    pub failure: Option<Failure>,
+    pub timed_out: bool,
+    /// The tick ran out of time before some of them.
+    pub unreached: bool,
+    pub unread: Unread,
+    /// Each queue that went unread in this tick was read in the one before.
+    pub newly_unread: bool,
+    pub warning: Option<String>,
+}
+
+/// A prefix, the queues under it that are counted apart, and the two settings that its sum depends on.
+type PrefixView<'a> = (&'a QueueRef, Vec<&'a str>, bool, bool);
+
+pub struct Sums<'a> {
+    listings: &'a Listings<'a>,
+    samples: &'a Samples<'a>,
+    /// Many scalers can share one wide prefix, and its queues are gone through only once.
+    by_prefix: HashMap<PrefixView<'a>, Demand>,
+}
+
+impl<'a> Sums<'a> {
+    pub fn new(listings: &'a Listings, samples: &'a Samples) -> Self {
+        Self { listings, samples, by_prefix: HashMap::new() }
+    }
+
+    /// A queue that several of the scaler's names and prefixes cover counts once.
+    pub fn of(&mut self, Scaler { queues, policy, .. }: &'a Scaler) -> Demand {
+        let keys = |is_prefix| -> BTreeSet<Key> {
+            queues
+                .iter()
+                .filter(|queue| queue.is_prefix == is_prefix)
+                .map(|queue| (queue.account, &*queue.name))
+                .collect()
+        };
+        let (named, mut prefixes, mut demand) = (keys(false), keys(true), Demand::default());
+        let covers = |(account, prefix): Key, key: &Key| account == key.0 && key.1.starts_with(prefix);
+        // In sorted order, a prefix comes just before the longer ones that it covers.
+        let mut widest: Option<Key> = None;
+        prefixes.retain(|prefix| {
+            widest = widest.filter(|widest| covers(*widest, prefix)).or(Some(*prefix));
+            widest == Some(*prefix)
+        });
+
+        for prefix in queues.iter().filter(|queue| queue.is_prefix && prefixes.remove(&(queue.account, &*queue.name))) {
+            let key = (prefix.account, &*prefix.name);
+            let apart = named.range(key..).take_while(|name| covers(key, name)).map(|(_, name)| *name).collect();
+            let view = (prefix, apart, policy.needs_peek(), policy.can_go_by_depth_alone());
+            let sum = |(_, apart, ..): &PrefixView| sum_prefix(prefix, apart, policy, self.listings, self.samples);
+            demand.merge(self.by_prefix.entry(view).or_insert_with_key(sum));
+        }
+        named.iter().for_each(|key| demand.add_queue(*key, self.samples.get(key), policy));
+        if demand.unreached && demand.depth.is_some() {
+            let advice = "so it cannot scale in; if that lasts, split its queues across several apps";
+            demand.warning = Some(format!("the tick ran out of time before some of this scaler's queues, {advice}"));
+        }
+        demand
+    }
+}
+
+fn sum_prefix(prefix: &QueueRef, apart: &[&str], policy: &Policy, listings: &Listings, samples: &Samples) -> Demand {
+    let mut demand = Demand::default();
+    match listings.get(prefix) {
+        Some(Ok(names)) if names.is_empty() => {
+            (demand.depth, demand.warning) = (Some(0), Some(format!("no queue matches {}*", prefix.name)))
+        }
+        Some(Ok(names)) => {
+            let names: BTreeSet<&str> = names.iter().map(String::as_str).collect();
+            for key in
+                names.into_iter().filter(|name| apart.binary_search(name).is_err()).map(|name| (prefix.account, name))
+            {
+                match samples.get(&key) {
+                    // The queue was deleted after it was listed, so it holds nothing.
+                    Some(Err(failure)) if failure.fault == Fault::Missing => demand.add_depth(0),
+                    sample => demand.add_queue(key, sample, policy),
+                }
+            }
+        }
+        missed => {
+            demand.unread.and_more = true;
+            demand.miss(missed.and_then(|listing| listing.as_ref().err()));
+        }
+    }
+    demand
+}
+
+impl Demand {
+    pub fn was_passed_over(&self) -> bool {
+        self.unreached && self.depth.is_none() && self.failure.is_none()
+    }
+
+    fn add_queue(&mut self, (account, name): Key, sample: Option<&Result<Sample, Failure>>, policy: &Policy) {
+        self.queues += 1;
+        let failure = match sample {
+            Some(Ok(Sample { depth, .. })) if !policy.needs_peek() => return self.add_depth(*depth),
+            Some(Ok(Sample { depth, ages: Ok(ages) })) => {
+                // The two reads are a moment apart, so the peek may show more messages than the depth did.
+                self.add_depth((*depth).max(ages.len() as u64));
+                return self.add_peek(Peek::of_queue(*depth, ages.len()), ages);
+            }
+            Some(Ok(Sample { depth, ages: Err(failure) })) => {
+                // The depth still justifies a scale-out, unless it may all be messages that are not to count.
+                if policy.can_go_by_depth_alone() {
+                    self.add_depth(*depth);
+                }
+                Some(failure)
+            }
+            Some(Err(failure)) => Some(failure),
+            None => None,
+        };
+        self.add_unread([fingerprint(&format!("{account}/{name}"))]);
+        self.miss(failure);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        other.depth.into_iter().for_each(|depth| self.add_depth(depth));
+        self.add_peek(other.peeks, &other.ages);
+        self.add_unread(other.unread.queues.iter().copied());
+        self.queues += other.queues;
+        self.unread.and_more |= other.unread.and_more;
+        self.unreached |= other.unreached;
+        self.timed_out |= other.timed_out;
+        self.failure = self.failure.take().or_else(|| other.failure.clone());
+        self.warning = self.warning.take().or_else(|| other.warning.clone());
+    }
+
+    fn add_depth(&mut self, depth: u64) {
+        self.depth = Some(self.depth.map_or(depth, |sum| sum.saturating_add(depth)));
+    }
+
+    fn add_peek(&mut self, peek: Peek, ages: &[u32]) {
+        self.peeks = self.peeks.plus(peek);
+        self.ages.extend(ages);
+        self.ages.sort_unstable_by_key(|age| Reverse(*age));
+        self.ages.truncate(PEEK_SIZE);
+    }
+
+    fn add_unread(&mut self, queues: impl IntoIterator<Item = u32>) {
+        self.unread.queues.extend(queues);
+        if self.unread.and_more || self.unread.queues.len() > MAX_UNREAD_KEPT {
+            self.unread = Unread { queues: BTreeSet::new(), and_more: true };
+        }
+    }
+
+    /// With no failure, the tick had no time for it.
+    fn miss(&mut self, failure: Option<&Failure>) {
+        let Some(failure) = failure else { return self.unreached = true };
+        self.timed_out |= failure.fault == Fault::Timeout;
+        self.failure.get_or_insert_with(|| failure.clone());
+    }
+}
