@@ -8,8 +8,12 @@ use stand_ins::tools::or_skip;
 use crate::rig::Rig;
 
 pub fn rig_on(azurite: &Azurite, count: u32) -> Rig {
-    let rig =
-        Rig::new(count, 0).without(&["AzureWebJobsStorage__queueServiceUri", "AzureWebJobsStorage__blobServiceUri"]);
+    move_to(azurite, Rig::new(count, 0))
+}
+
+/// Gives the rig Azurite's queues and blobs, and with them the real clock.
+pub fn move_to(azurite: &Azurite, rig: Rig) -> Rig {
+    let rig = rig.without(&["AzureWebJobsStorage__queueServiceUri", "AzureWebJobsStorage__blobServiceUri"]);
     rig.cloud().frozen_at = None;
     azurite.create_queue("jobs");
     rig.with("AzureWebJobsStorage", &azurite.connection_string())

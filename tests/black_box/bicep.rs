@@ -76,6 +76,7 @@ fn scalers() -> Value {
 }
 
 #[test]
+#[ignore = "slow: needs Bicep"]
 fn the_template_compiles_and_lints_clean_and_has_no_secret_or_broad_role() {
     let Some(template) = compiled() else { return };
     assert_eq!(bicep(&["lint", "infra/main.bicep"], &repository()).unwrap(), "");
@@ -96,6 +97,7 @@ fn the_template_compiles_and_lints_clean_and_has_no_secret_or_broad_role() {
 }
 
 #[test]
+#[ignore = "slow: needs Bicep"]
 fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
     let Some(template) = compiled() else { return };
     // What the function returns is what the compiled template sets, and the sample scalers leave no field untried.
@@ -145,6 +147,7 @@ fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
 }
 
 #[test]
+#[ignore = "slow: needs Bicep"]
 fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
     let fleet = json!([{"resourceGroupId": "/subscriptions/s2/resourceGroups/Fleet", "queues": true, "targetTypes": ["Microsoft.Compute/virtualMachineScaleSets"]}]);
     let mut scalers = scalers();

@@ -127,6 +127,7 @@ fn name_of(call: &[String]) -> String {
 const UPLOAD: &str = "functionapp deployment source config-zip";
 
 #[test]
+#[ignore = "slow: needs jq and curl"]
 fn a_first_deployment_retries_the_upload_and_ends_with_a_fresh_tick() {
     let Some(deployment) = Deployment::new() else { return };
     deployment.fails_once(UPLOAD);
@@ -142,6 +143,7 @@ fn a_first_deployment_retries_the_upload_and_ends_with_a_fresh_tick() {
 }
 
 #[test]
+#[ignore = "slow: needs jq and curl"]
 fn a_tick_from_before_the_upload_does_not_count_and_a_failing_one_is_shown() {
     let Some(deployment) = Deployment::new() else { return };
     deployment.host.tick();
@@ -151,6 +153,7 @@ fn a_tick_from_before_the_upload_does_not_count_and_a_failing_one_is_shown() {
 }
 
 #[test]
+#[ignore = "slow: needs jq and curl"]
 fn settings_changed_by_hand_are_kept_unless_dropped() {
     let Some(deployment) = Deployment::new().map(Deployment::edited_by_hand) else { return };
     assert_eq!(deployment.run(&[], true).says(&["Keeping", "SCALER__A__MAX_REPLICAS=50", "Orders"]).code, 0);
@@ -163,6 +166,7 @@ fn settings_changed_by_hand_are_kept_unless_dropped() {
 }
 
 #[test]
+#[ignore = "slow: needs jq and curl"]
 fn each_failure_stops_the_script_before_the_next_step_and_says_why() {
     for (failing, said) in [
         ("bicep build-params", "does not compile"),
@@ -183,6 +187,7 @@ fn each_failure_stops_the_script_before_the_next_step_and_says_why() {
 }
 
 #[test]
+#[ignore = "slow: needs jq and curl"]
 fn bad_input_is_refused_before_anything_is_deployed() {
     let Some(deployment) = Deployment::new() else { return };
     assert_eq!(deployment.run(&["--zip", "absent.zip"], false).says(&["absent.zip"]).code, 2);

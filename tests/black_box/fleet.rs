@@ -17,18 +17,7 @@ fn rows_where(report: &Value, test: impl Fn(&Value) -> bool) -> usize {
 }
 
 #[test]
-fn with_100_of_1000_queues_hanging_the_other_900_are_served() {
-    let mut rig = fleet(1000, 0, 10).with("SCALER_REQUEST_TIMEOUT", "3s");
-    rig.env.iter_mut().filter(|(name, _)| name.ends_with("__TARGET")).for_each(|(_, target)| *target = "none".into());
-    rig.cloud().inject("GET", "0?comp=metadata", usize::MAX, Effect::Hang);
-    for _ in 0..2 {
-        let report = rig.tick_after(15).json();
-        assert_eq!(rows_where(&report, |row| row["desired"] == 2 && row["error"].is_null()), 900);
-        assert_eq!(rows_where(&report, |row| row["reason"] == "depth-unreadable"), 100);
-    }
-}
-
-#[test]
+#[ignore = "slow: 80 ticks of 1,000 scalers"]
 fn a_thousand_targets_that_all_want_a_change_converge_and_are_never_throttled() {
     let rig = fleet(1000, 1, 15);
     // The second wave finds operations to poll, which makes each read dearer.
@@ -68,13 +57,20 @@ fn a_quiet_tick_reads_each_queue_once_writes_one_blob_logs_nothing_and_rotates_t
 }
 
 #[test]
-fn one_scalers_bad_settings_or_hanging_target_stop_no_other() {
-    let rig = fleet(3, 0, 10).with("SCALER__S0__QUEUE_LENGTH", "many").with("SCALER_REQUEST_TIMEOUT", "2s");
-    rig.cloud().inject("GET", "/set1?", 1, Effect::Hang);
+fn one_scalers_bad_settings_or_unreadable_target_stop_no_other() {
+    let rig = fleet(3, 0, 10).with("SCALER__S0__QUEUE_LENGTH", "many");
+    rig.cloud().inject("GET", "/set1?", 1, Effect::Drop);
     let run = rig.tick();
     let reasons: Vec<Value> =
         run.json()["scalers"].as_array().unwrap().iter().map(|row| row["reason"].clone()).collect();
     assert_eq!((run.code, reasons), (2, ["target-unreadable", "backlog", "bad-settings"].map(Value::from).into()));
+}
+
+#[test]
+fn a_tick_ends_even_if_no_call_is_ever_answered() {
+    let rig = Rig::new(2, 0).with("SCALER_REQUEST_TIMEOUT", "100ms");
+    rig.cloud().inject("*", "", usize::MAX, Effect::Hang);
+    assert_eq!(rig.tick().says(&["no answer within"]).code, 1);
 }
 
 #[test]

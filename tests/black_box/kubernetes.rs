@@ -62,6 +62,7 @@ fn survives_a_conflict(rig: &Rig, cluster: &Kubernetes, path: &str) {
 }
 
 #[test]
+#[ignore = "slow: needs kube-apiserver"]
 fn three_kinds_of_workload_go_from_zero_and_back_and_conflicts_and_hpas_are_handled() {
     let mut rig = rig(Kind::Workload, 0, 0);
     let token = rig.cloud().identity.token(SYSTEM, AKS);

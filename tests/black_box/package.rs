@@ -1,8 +1,9 @@
 //! What gets deployed or installed: the zip, a folder from `init`, and the crate.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use serde_json::json;
 use stand_ins::host::{self, Host};
@@ -67,10 +68,19 @@ fn a_folder_prepared_by_init_works_as_an_app() {
     works_as_an_app(host::prepare(Path::new(BINARY)).path());
 }
 
+/// Runs `infra/package.sh`, once. Its release build of the dependencies is the only one that the tests make.
+fn release_build() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        succeed(&mut Command::new(repository().join("infra/package.sh")));
+        repository().join("target/portable")
+    })
+}
+
 #[test]
 #[ignore = "slow: builds a static release binary"]
 fn the_zip_works_as_an_app() {
-    succeed(&mut Command::new(repository().join("infra/package.sh")));
+    release_build();
     let root = tempfile::tempdir().unwrap();
     let zip = fs::File::open(repository().join("target/queue-scaler.zip")).unwrap();
     zip::ZipArchive::new(zip).unwrap().extract(root.path()).unwrap();
@@ -80,9 +90,14 @@ fn the_zip_works_as_an_app() {
 #[test]
 #[ignore = "slow: builds the program twice"]
 fn the_packaged_crate_and_the_git_repository_each_install_a_working_binary() {
-    let (scratch, builds) = (tempfile::tempdir().unwrap(), repository().join("target/installation"));
+    let (scratch, builds) = (tempfile::tempdir().unwrap(), release_build());
+    // These are the target and the flags that the script chose, without which cargo would build every crate again.
+    let (triple, flags) = match builds.join("x86_64-unknown-linux-musl").exists() {
+        true => ("x86_64-unknown-linux-musl", None),
+        false => ("x86_64-unknown-linux-gnu", Some(("RUSTFLAGS", "-C target-feature=+crt-static"))),
+    };
     let cargo = |args: &[&str], folder: &Path| {
-        succeed(Command::new(env!("CARGO")).args(args).arg("--target-dir").arg(&builds).current_dir(folder))
+        succeed(Command::new(env!("CARGO")).args(args).arg("--target-dir").arg(builds).envs(flags).current_dir(folder))
     };
     cargo(&["package", "--locked", "--no-verify", "--allow-dirty", "--package", "queue-scaler"], &repository());
     let name = concat!("queue-scaler-", env!("CARGO_PKG_VERSION"));
@@ -90,13 +105,13 @@ fn the_packaged_crate_and_the_git_repository_each_install_a_working_binary() {
         Command::new("tar").arg("-xmf").arg(builds.join(format!("package/{name}.crate"))).current_dir(scratch.path()),
     );
 
+    // The zip has already tried our own crate with optimisation, which is most of the time that an install takes.
+    let install =
+        ["install", "--locked", "--target", triple, "--config", "profile.release.package.queue-scaler.opt-level=0"];
     for (root, source) in
         [("from-crate", ["--path", name]), ("from-git", ["--git", &format!("file://{}", repository().display())])]
     {
-        cargo(
-            &[&["install", "--locked", "--debug", "--root", root], source.as_slice(), &["queue-scaler"]].concat(),
-            scratch.path(),
-        );
+        cargo(&[&install[..], &["--root", root], &source, &["queue-scaler"]].concat(), scratch.path());
         let app = host::prepare(&scratch.path().join(root).join("bin/queue-scaler"));
         let rig = Rig::new(0, 50);
         assert_eq!(Host::start(app.path(), &rig.env).tick(), 200);

@@ -49,6 +49,7 @@ fn browse(url: &str) -> Option<String> {
 }
 
 #[test]
+#[ignore = "slow: needs Chromium"]
 fn a_browser_gets_a_page_with_failing_scalers_first_and_outside_text_as_text() {
     let rig = troubled();
     let host = rig.host();
@@ -99,6 +100,7 @@ fn the_chart_is_drawn_from_the_first_sample_and_a_stale_report_is_shouted() {
 }
 
 #[test]
+#[ignore = "slow: needs promtool"]
 fn promtool_accepts_the_metrics_and_an_unknown_number_has_no_sample() {
     let rig = troubled();
     let metrics = rig.host().call("GET", "metrics", "*/*").body;

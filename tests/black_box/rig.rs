@@ -38,6 +38,8 @@ impl Rig {
         env.extend(kind.settings("workers").into_iter().map(|(key, value)| (format!("SCALER_{key}"), value)));
         let rig = Self { server, env, id: id.clone(), folder: tempfile::tempdir().unwrap() };
         rig.depth(depth);
+        // The longest limit that there is, so that a busy machine does not look like a call that hangs.
+        let rig = rig.with("SCALER_REQUEST_TIMEOUT", "15s");
         rig.with("SCALER_QUEUE", "jobs").with("SCALER_TARGET", &id).with("SCALER_MAX_REPLICAS", "100")
     }
 

@@ -36,11 +36,8 @@ fn a_failed_depth_read_never_lowers_the_count() {
         storage::error(503, "ServerBusy"),
     ];
     let no_count = Response::new(200, "");
-    for effect in refusals.into_iter().chain([no_count]).map(Effect::Reply).chain([Effect::Drop, Effect::Hang]) {
-        let rig = Rig::new(10, 0)
-            .with("SCALER_MAX_REPLICAS", "5")
-            .with("SCALER_SCALE_IN_DELAY", "0")
-            .with("SCALER_REQUEST_TIMEOUT", "2s");
+    for effect in refusals.into_iter().chain([no_count]).map(Effect::Reply).chain([Effect::Drop]) {
+        let rig = Rig::new(10, 0).with("SCALER_MAX_REPLICAS", "5").with("SCALER_SCALE_IN_DELAY", "0");
         rig.cloud().inject("GET", "comp=metadata", usize::MAX, effect);
         assert_eq!(rig.tick_for(60).is(1, "hold", "depth-unreadable").scaler()["depth"], json!(null));
         assert_eq!(rig.written(), [0; 0]);

@@ -27,7 +27,8 @@ fn spoil_a_call(rig: &Rig, random: &mut fastrand::Rng) {
 #[ignore = "slow: 2,000 ticks"]
 fn two_thousand_ticks_with_faults_kills_and_storage_restarts_end_converged() {
     let Some(mut azurite) = or_skip(Azurite::start(Options::default())) else { return };
-    let rig = crate::azurite::rig_on(&azurite, 0)
+    // A scale set takes only four changes a minute, and this run makes them far faster.
+    let rig = crate::azurite::move_to(&azurite, Rig::of(arm::Kind::Workload, 0, 0))
         .with("SCALER_MAX_REPLICAS", "8")
         .with("SCALER_SCALE_IN_DELAY", "1s")
         .with("SCALER_REQUEST_TIMEOUT", "500ms");

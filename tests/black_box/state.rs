@@ -47,9 +47,9 @@ fn with_the_store_down_scale_out_goes_on_and_scale_in_stops() {
     for (method, effect) in [
         ("*", Effect::Reply(storage::error(503, "ServerBusy"))),
         ("PUT", Effect::Reply(storage::error(403, "AuthorizationPermissionMismatch"))),
-        ("*", Effect::Hang),
+        ("*", Effect::Drop),
     ] {
-        let rig = Rig::new(2, 50).with("SCALER_SCALE_IN_DELAY", "0").with("SCALER_REQUEST_TIMEOUT", "2s");
+        let rig = Rig::new(2, 50).with("SCALER_SCALE_IN_DELAY", "0");
         rig.cloud().inject(method, "/blob/", usize::MAX, effect);
         rig.tick().is(1, "scale-out", "backlog").says(&["state blob"]);
         rig.depth(0);

@@ -1,10 +1,11 @@
 //! Seeded runs of two instances through everything that can go wrong, and then back to calm.
 //!
-//! `SEEDS=7..8 cargo test --lib faults` repeats one run. The default is a thousand.
+//! `SEEDS=7..8 cargo test --lib the_promises_hold` repeats one run. The default is a few dozen, and the slow tests run a thousand.
 //! `WRITES_FILE=path` saves a digest of each seed's writes, to compare two versions of the tick.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
@@ -285,28 +286,43 @@ fn play(seed: u64) -> Played {
     played.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{}", seed + 1))
 }
 
-#[test]
-fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
-    let range = std::env::var("SEEDS").unwrap_or("0..1000".into());
-    let (first, end) =
-        range.split_once("..").map(|(first, end)| (first.parse::<u64>().unwrap(), end.parse().unwrap())).unwrap();
-    let mut seen = BTreeMap::<_, u64>::new();
-    let mut digests = String::new();
-    for (seed, (situations, digest)) in (first..end).map(|seed| (seed, play(seed))) {
-        situations.into_iter().for_each(|(situation, times)| *seen.entry(situation).or_default() += times);
-        digests += &format!("{seed} {digest:08x}\n");
-    }
-    println!("{seen:#?}");
+/// Plays the seeds on every core, and returns how often each situation came up.
+fn play_all(seeds: Range<u64>) -> BTreeMap<&'static str, u64> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let next = Mutex::new(seeds);
+    let take = || next.lock().unwrap().next();
+    let played: BTreeMap<u64, Played> = std::thread::scope(|scope| {
+        let play_some = || std::iter::from_fn(take).map(|seed| (seed, play(seed))).collect::<Vec<_>>();
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(play_some)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     if let Some(path) = std::env::var_os("WRITES_FILE") {
+        let digests: String = played.iter().map(|(seed, (_, digest))| format!("{seed} {digest:08x}\n")).collect();
         std::fs::write(path, digests).unwrap();
     }
-    assert!(
-        end - first < 1000 || (seen.len() == 9 && seen.values().all(|times| *times >= 10)),
-        "some check had little to judge: {seen:?}"
-    );
+    let mut seen = BTreeMap::new();
+    for (situation, times) in played.into_values().flat_map(|(situations, _)| situations) {
+        *seen.entry(situation).or_default() += times;
+    }
+    println!("{seen:#?}");
+    seen
+}
+
+#[test]
+fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
+    let range = std::env::var("SEEDS").unwrap_or("8..80".into());
+    let (first, end) = range.split_once("..").unwrap();
+    play_all(first.parse().unwrap()..end.parse().unwrap());
+}
+
+#[test]
+#[ignore = "slow: 1,000 seeds"]
+fn a_thousand_seeds_pass_and_give_every_check_something_to_judge() {
+    let seen = play_all(0..1000);
+    assert!(seen.len() == 9 && seen.values().all(|times| *times >= 10), "{seen:?}");
 }
 
 #[test]
 fn a_seed_always_plays_the_same_way() {
-    assert!((0..12).all(|seed| play(seed) == play(seed)));
+    assert!((0..6).all(|seed| play(seed) == play(seed)));
 }

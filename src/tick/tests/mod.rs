@@ -3,6 +3,7 @@
 mod counts;
 mod fairness;
 mod faults;
+mod hangs;
 mod holds;
 mod progress;
 mod promises;

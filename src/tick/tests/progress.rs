@@ -51,7 +51,7 @@ impl Referee {
             return;
         }
         self.progress.last_counted = began;
-        let allowed = 10 + self.kinds.len() / 10;
+        let allowed = 10 + self.kinds.len() / 25;
         for scaler in 0..self.kinds.len() {
             let ticks = self.progress.unserved.entry(scaler).or_default();
             *ticks = [ticks[0] + usize::from(self.progress.excused.get(&scaler) < Some(&began)), ticks[1] + 1];

@@ -18,13 +18,13 @@ pub fn folder() -> PathBuf {
 pub fn installed(tool: &str, program: &str) -> Result<PathBuf, String> {
     let path = folder().join(tool).join(program);
     let complete = folder().join(tool).join("installed").exists();
-    complete.then_some(path).ok_or_else(|| format!("{tool} is not installed; tests/run installs it"))
+    complete.then_some(path).ok_or_else(|| format!("{tool} is not installed; tests/run --slow installs it"))
 }
 
 pub fn on_path(program: &str) -> Result<PathBuf, String> {
     let folders = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file());
-    found.ok_or_else(|| format!("{program} is not on the PATH; tests/run installs it"))
+    found.ok_or_else(|| format!("{program} is not on the PATH; tests/run --slow installs it"))
 }
 
 /// Lets a test skip what this machine lacks, and say so. `tests/run` forbids that under `CI=true`.
