@@ -20,6 +20,7 @@ mod status;
 mod text;
 mod tick;
 mod time;
+mod worker;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -34,6 +34,9 @@ pub struct Memory {
     spacings: Vec<u32>,
     /// The count that the target is believed to have.
     replicas: Option<u32>,
+    /// With `DRAIN`: the count of the last tick, with the replicas that were draining.
+    #[serde(skip_serializing_if = "is_default")]
+    with_draining: Option<u32>,
     /// The latest count asked for and not yet seen, and when.
     #[serde(skip_serializing_if = "Option::is_none")]
     asked: Option<(u32, Time)>,
@@ -103,10 +106,10 @@ impl Memory {
     }
 
     /// Takes in the time and count of an observation. Returns the count expected, if someone else changed it.
-    pub(super) fn notice(&mut self, seen: &Observation) -> Option<u32> {
+    pub(super) fn notice(&mut self, seen: &Observation, drains: bool) -> Option<u32> {
         self.notice_unread(seen);
         self.notice_time(seen);
-        let expected = self.notice_count(seen);
+        let expected = self.notice_count(seen, drains);
         let now = seen.time;
         self.steps.retain_mut(|(when, ..)| {
             *when = (*when).min(now);
@@ -174,12 +177,17 @@ impl Memory {
         median.map_or(Duration::ZERO, |seconds| Duration::from_secs((*seconds).into()))
     }
 
-    fn notice_count(&mut self, seen: &Observation) -> Option<u32> {
+    fn notice_count(&mut self, seen: &Observation, drains: bool) -> Option<u32> {
         if self.expects(seen.replicas) {
             self.confirm();
         }
         self.asked.take_if(|(_, when)| seen.time.since(*when) > LATEST_LANDING);
-        let explained = |expected: &u32| *expected == seen.replicas || (seen.ends_itself && *expected > seen.replicas);
+        // A drain that is called off, or that a parked worker ends by itself, moves a replica without adding one.
+        let total = drains.then(|| seen.replicas.saturating_add(seen.draining));
+        let only_moved = drains && total <= std::mem::replace(&mut self.with_draining, total);
+        let explained = |expected: &u32| {
+            only_moved || *expected == seen.replicas || (seen.ends_itself && *expected > seen.replicas)
+        };
         let expected = self.replicas.replace(seen.replicas).filter(|expected| !explained(expected))?;
         self.asked = None;
         // Whoever adds replicas wants them kept for a while. A fall, such as an eviction, is no reason to keep the rest.

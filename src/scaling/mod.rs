@@ -53,6 +53,8 @@ pub struct Policy {
     pub fallback: Option<Fallback>,
     pub floors: Vec<Floor>,
     pub pause: Pause,
+    /// Scale-in removes only replicas that hold no message, so it never costs work.
+    pub drains: bool,
 }
 
 impl Policy {
@@ -97,6 +99,9 @@ pub struct Observation {
     pub peeks: Option<Peek>,
     pub replicas: u32,
     pub ready: Option<u32>,
+    /// Replicas that were asked to leave and are not gone yet. `replicas` and `ready` leave them out.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "null_as_zero")]
+    pub draining: u32,
     /// The range that the target itself accepts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lowest: u32,
@@ -120,6 +125,10 @@ impl Observation {
 /// Ages from other tools may have fractions, or be negative through clock skew.
 fn whole_seconds<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u32>>, D::Error> {
     Ok(Option::<Vec<f64>>::deserialize(deserializer)?.map(|ages| ages.into_iter().map(|age| age as u32).collect()))
+}
+
+fn null_as_zero<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(0))
 }
 
 /// Keeps stored and logged documents short.
@@ -162,7 +171,7 @@ pub fn decide(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision
 /// Rules run from the weakest to the strongest, each free to overrule those before it.
 pub fn propose(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decision, Memory) {
     let mut memory = memory.clone();
-    let expected = memory.notice(seen);
+    let expected = memory.notice(seen, policy.drains);
     let current = seen.replicas;
 
     let mut decision = match seen.depth {

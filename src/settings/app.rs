@@ -25,6 +25,7 @@ keys! {
     cloud: CloudName = "public";
     arm_endpoint: Option<TrustedUrl>;
     state_connection: ConnectionName = "AzureWebJobsStorage";
+    workers_connection: Option<ConnectionName>;
     state_name: Option<StateName>;
     log_decisions: LogsAll = "changes";
     request_timeout: PositiveDuration = "5s";
@@ -34,6 +35,8 @@ pub struct AppWide {
     pub source: Source,
     pub arm: Url,
     pub state_account: Arc<Account>,
+    /// Holds the blobs of the workers that drain.
+    pub workers_account: Arc<Account>,
     pub state_name: String,
     pub log_every_decision: bool,
     pub request_timeout: Duration,
@@ -86,6 +89,7 @@ pub fn read(reader: &mut Reader, warnings: &mut Vec<String>) -> (Basis, Option<A
     let arm = values.arm_endpoint.map(|url| url.0).or_else(|| cloud.arm.parse().ok());
     let connections = Connections { vars: reader.vars, cloud, identity: &identity };
     let state_account = reader.check(connections.require(&values.state_connection.0, Service::Blob));
+    let own = values.workers_connection.and_then(|name| reader.check(connections.require(&name.0, Service::Blob)));
     let state_name = values.state_name.map(|name| name.0);
     let state_name = state_name.or_else(|| reader.variable("WEBSITE_SITE_NAME", values::state_name));
 
@@ -93,6 +97,7 @@ pub fn read(reader: &mut Reader, warnings: &mut Vec<String>) -> (Basis, Option<A
     let app = parts.map(|((source, arm), account)| AppWide {
         source,
         arm,
+        workers_account: Arc::new(own.unwrap_or_else(|| account.clone())),
         state_account: Arc::new(account),
         state_name: state_name.unwrap_or_else(|| "local".into()),
         log_every_decision: values.log_decisions.0,

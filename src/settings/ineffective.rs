@@ -47,6 +47,7 @@ fn why_ineffective(key: &str, value: &str, policy: &Policy) -> Option<String> {
                 )
             });
         }
+        "DRAIN_TIMEOUT" if !policy.drains => return Some("does nothing without DRAIN=true".into()),
         "FALLBACK_REPLICAS" if policy.fallback?.replicas <= policy.min => {
             "it only raises the count, and is not above MIN_REPLICAS"
         }

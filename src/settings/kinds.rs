@@ -32,6 +32,7 @@ kinds! {
     Thousandths(u32) = values::tolerance;
     Delay(Duration) = values::duration;
     PositiveDuration(Duration) = values::positive_duration;
+    DurationOrNever(Option<Duration>) = |text| (!text.eq_ignore_ascii_case("never")).then(|| values::positive_duration(text).map_err(|why| format!("{why}, or never"))).transpose();
     Goal(Duration) = values::wait_goal;
     StepIn(Step) = |text| values::step(text, 100);
     StepOut(Step) = |text| values::step(text, 100_000);

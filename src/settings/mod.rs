@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 pub use app::{AppWide, Basis, MAX_READ_TIME, Site};
 pub use queues::QueueRef;
-pub use scaler::Scaler;
+pub use scaler::{Drain, Scaler};
 #[cfg(test)]
 pub use tests::{policy_from, seeded};
 pub use values::{duration, positive_duration, whole};
@@ -98,6 +98,7 @@ impl Settings {
             }
         }
         warnings.extend(ineffective.warnings());
+        warnings.extend(short_drain_timeout(&scalers));
         refuse_shared_targets(&mut scalers, &mut broken);
         let accounts = accounts.all;
         Self { basis, app, errors, warnings, scalers, broken, accounts }
@@ -122,6 +123,15 @@ pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estima
     let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));
     let mut reader = Reader { vars, given: &group.given, prefix: prefix(&name), errors: group.errors };
     policy::read(&mut reader).filter(|_| reader.errors.is_empty()).ok_or_else(|| reader.errors.join("; "))
+}
+
+/// A worker writes its blob about once a minute, so a timeout of a few minutes or less can take a live one for dead.
+fn short_drain_timeout(scalers: &[Scaler]) -> Option<String> {
+    let is_short = |drain: Drain| drain.timeout.is_some_and(|timeout| timeout.as_secs() < 180);
+    let name = &scalers.iter().find(|scaler| scaler.drain.is_some_and(is_short))?.name;
+    Some(format!(
+        "the DRAIN_TIMEOUT of scaler {name} is under 3m, so a worker that misses a heartbeat may be removed in mid-job; raise it"
+    ))
 }
 
 fn prefix(scaler: &str) -> String {

@@ -1,6 +1,7 @@
 //! The settings of one scaler: what it reads, and what it scales.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::keys::keys;
 use super::kinds::*;
@@ -8,7 +9,7 @@ use super::policy;
 use super::queues::{Accounts, QueueRef};
 use super::reader::Reader;
 use crate::azure::identity::Selector;
-use crate::azure::targets::{ResourceId, Target};
+use crate::azure::targets::{Removal, ResourceId, Target};
 use crate::scaling::Policy;
 use crate::state::fingerprint;
 
@@ -21,6 +22,7 @@ keys! {
     target_client_id: Option<ClientId>;
     target_api_version: Option<ApiVersion>;
     dry_run: Flag = "false";
+    drain_timeout: DurationOrNever = "1h";
 }
 
 pub struct Scaler {
@@ -30,12 +32,21 @@ pub struct Scaler {
     pub target: Option<Target>,
     pub policy: Policy,
     pub dry_run: bool,
+    /// `None` unless `DRAIN` is on and there is a target.
+    pub drain: Option<Drain>,
     /// The key of this scaler's entry in the state. It is made from the target, so that renaming a scaler loses
     /// nothing.
     pub key: String,
     /// A hash of the queues and thresholds. When it changes, the demand seen under the old settings no longer counts
     /// towards a scale-in.
     pub fingerprint: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Drain {
+    pub removal: Removal,
+    /// How long an instance that was asked to leave may stay silent. `None` is for ever.
+    pub timeout: Option<Duration>,
 }
 
 pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: &Selector) -> Option<Scaler> {
@@ -54,11 +65,17 @@ pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: 
         identity: values.target_client_id.map_or_else(|| identity.clone(), |id| Selector::ClientId(id.0)),
     });
 
+    let removal = target.as_ref().filter(|_| policy.drains).map(Target::removal);
+    let refusal = |why| format!("{} cannot be used with this target, because {why}; remove it", reader.name("DRAIN"));
+    let removal = removal.map(|removal| removal.map_err(refusal)).and_then(|removal| reader.check(removal));
+    let drain = removal.map(|removal| Drain { removal, timeout: values.drain_timeout.0 });
+
     let key = target.as_ref().map_or_else(|| format!("none/{name}"), |target| target.to_string().to_lowercase());
     let addresses: BTreeSet<_> =
         queues.iter().map(|queue| (accounts.all[queue.account].address(&queue.name), queue.is_prefix)).collect();
     let measure = format!("{addresses:?} {}", policy.measure());
-    let scaler = Scaler { name: name.into(), queues, target, policy, dry_run, key, fingerprint: fingerprint(&measure) };
+    let scaler =
+        Scaler { name: name.into(), queues, target, policy, dry_run, drain, key, fingerprint: fingerprint(&measure) };
     reader.errors.is_empty().then_some(scaler)
 }
 

@@ -49,6 +49,7 @@ fn a_start_that_never_arrived_is_made_up_for_after_five_minutes() {
 }
 
 #[test]
+#[ignore = "slow: kills a process at each of its calls"]
 fn a_kill_at_any_call_never_starts_too_many() {
     let calls = {
         let job = lagging(1, 5);

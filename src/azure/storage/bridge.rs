@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use azure_core_legacy as sdk;
 use azure_storage::StorageCredentials;
 
+use super::workers::STATE_HEADER;
 use super::{AUDIENCE, Account, Credential};
 use crate::azure::http::{Http, Reply, Request};
 use crate::azure::identity::{Holder, Token, Tokens};
@@ -57,7 +58,8 @@ impl Bridge {
     }
 
     async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
-        let method = if *from.method() == sdk::Method::Put { http::Method::PUT } else { http::Method::GET };
+        let method =
+            from.method().to_string().parse().map_err(|_| Failure::new(Fault::Rejected, "an unknown method"))?;
         let mut request = Request::new(method, from.url().clone());
         (request.max_bytes, request.omits_after) = (self.max_bytes, self.omits_after);
         for (name, value) in from.headers().iter() {
@@ -127,8 +129,10 @@ impl sdk::HttpClient for Bridge {
             self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
         let mut headers = sdk::headers::Headers::new();
         for (name, value) in &reply.headers {
-            // The scaler does not use a queue's custom metadata, and the SDK panics on some of its names.
-            if let (Ok(value), false) = (value.to_str(), name.as_str().starts_with("x-ms-meta-")) {
+            // Only a worker's state is of use among the custom metadata, and the SDK panics on some other names.
+            if let (Ok(value), false) =
+                (value.to_str(), name.as_str().starts_with("x-ms-meta-") && name != STATE_HEADER)
+            {
                 headers.insert(name.as_str().to_owned(), value.to_owned());
             }
         }

@@ -1,14 +1,18 @@
-//! Queues and the state blob. The frozen 0.21 SDK types stay inside this folder.
+//! Queues, the state blob and the workers' blobs. The frozen 0.21 SDK types stay inside this folder.
 
 mod blob;
 mod bridge;
+mod container;
 mod queue;
+mod workers;
 
 use azure_core::credentials::Secret;
 use url::Url;
 
-pub use blob::{BLOB_ROLE, Blob, MAX_STATE_BYTES};
+pub use blob::{Blob, MAX_STATE_BYTES};
+pub use container::BLOB_ROLE;
 pub use queue::{QUEUE_ROLE, Queues};
+pub use workers::{WorkerBlob, WorkerBlobs, WorkerState};
 
 use super::identity::Selector;
 

@@ -3,11 +3,10 @@
 use http::Method;
 use serde_json::{Value, json};
 
+use super::scale_set_vms::{self, LIST_UNIFORM_VMS};
 use super::{Profile, Provisioning, Reading, Refusal, Session, Written, count_at, is_one_of};
-use crate::azure::api::{Api, Call};
+use crate::azure::api::Call;
 use crate::azure::{Failure, Fault};
-
-const LIST_UNIFORM_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read";
 
 pub const PROFILE: Profile = Profile {
     label: "scale set",
@@ -105,7 +104,7 @@ fn describe(set: Value) -> Result<(Reading, ReadySource, bool), Failure> {
                 .into(),
         );
     }
-    reading.basis = set["etag"].as_str().into();
+    reading.basis = json!({"etag": set["etag"].as_str(), "is_flexible": source == ReadySource::FlexibleList});
     Ok((reading, source, keeps_evicted))
 }
 
@@ -132,19 +131,9 @@ async fn count_provisioned(session: &Session<'_>) -> Result<u32, Failure> {
 }
 
 async fn list_machines(session: &Session<'_>, source: ReadySource, settled: bool) -> Result<Vec<Machine>, Failure> {
-    let id = &session.target.id;
-    let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.path);
-    let mut query = vec![("api-version", session.api_version()), ("$expand", "instanceView")];
-    let (path, right) = if source == ReadySource::FlexibleList {
-        query.push(("$filter", &filter));
-        let right =
-            "the role \"queue-scaler VM list\" on the resource group, which listVirtualMachines grants in the Bicep";
-        (format!("{}/providers/Microsoft.Compute/virtualMachines", id.group_path()), right.to_owned())
-    } else {
-        (format!("{}/virtualMachines", id.path), format!("{LIST_UNIFORM_VMS} on the scale set"))
-    };
-    let api = Api { needs: &|| right.clone(), ..session.arm() };
-    let machines = api.list(api.url(&path, &query), machine).await?;
+    let is_flexible = source == ReadySource::FlexibleList;
+    let (machines, right) =
+        (scale_set_vms::each(session, is_flexible, machine).await?, scale_set_vms::listing_right(is_flexible));
     // Resource Manager may answer a caller who lacks the right with an empty list, and not with 403.
     if machines.iter().all(|machine| *machine == Machine::Unknown) && settled {
         return Err(shows_no_vms().advise(&format!("Check that the scaler's identity has {right}.")));
@@ -167,6 +156,6 @@ fn machine(document: &Value) -> Machine {
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
     // The body names only the capacity. With more, Azure would ask for rights on the set's subnet, image and identities.
     let body = json!({"sku": {"capacity": count}});
-    let call = Call::new(Method::PATCH, session.url(""), Some(&body)).if_match(reading.basis.as_str());
+    let call = Call::new(Method::PATCH, session.url(""), Some(&body)).if_match(reading.basis["etag"].as_str());
     Ok(Written::of(&session.send(call).await?, count))
 }

@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
         operation::poll(&Api { deadline, ..self.arm() }, url).await
     }
 
-    fn explain(&self, failure: Failure, doing: &str) -> Failure {
+    pub(super) fn explain(&self, failure: Failure, doing: &str) -> Failure {
         failure.during(&format!("{doing} {} {}", self.target.profile().label, self.target))
     }
 

@@ -93,6 +93,7 @@ impl Observed {
             peeks: (peeked && self.demand.queues > 1).then_some(self.demand.peeks),
             replicas: self.count?,
             ready: entry.last_read.ready,
+            draining: 0,
             lowest: entry.last_read.lowest,
             highest: entry.last_read.highest,
             ends_itself: starts::are_used_by(scaler),

@@ -13,6 +13,7 @@ mod server;
 pub mod storage;
 pub mod tools;
 mod wire;
+pub mod workers;
 
 pub use cloud::{Answer, Call, Cloud, Effect, Grant};
 pub use server::Server;

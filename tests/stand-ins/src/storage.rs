@@ -12,6 +12,7 @@ use crate::{Request, Response};
 pub const READ_QUEUE: &str = "Microsoft.Storage/storageAccounts/queueServices/queues/read";
 pub const PEEK: &str = "Microsoft.Storage/storageAccounts/queueServices/queues/messages/read";
 pub const USE_BLOBS: &str = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/write";
+pub const DELETE_BLOBS: &str = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/delete";
 /// The service may return fewer than were asked for.
 const PAGE: usize = 500;
 
@@ -28,6 +29,7 @@ pub struct Storage {
     pub queues: BTreeMap<String, Queue>,
     /// The escaped text of every message, if it is not to be a short one.
     pub message_text: Option<String>,
+    pub workers: crate::workers::Workers,
     has_container: bool,
     /// By name, with a version for the ETag.
     blobs: BTreeMap<String, (u64, Bytes)>,
@@ -40,7 +42,7 @@ pub fn error(status: u16, code: &str) -> Response {
         .with("x-ms-error-code", code)
 }
 
-fn xml(status: u16, body: &str) -> Response {
+pub(crate) fn xml(status: u16, body: &str) -> Response {
     Response::new(status, format!("\u{feff}<?xml version=\"1.0\" encoding=\"utf-8\"?>{body}"))
         .with("content-type", "application/xml")
 }
@@ -109,6 +111,10 @@ impl Storage {
                 Ok(if existed { error(409, "ContainerAlreadyExists") } else { Response::new(201, "") })
             }
             ("GET" | "PUT", ["blob", "queue-scaler", name]) => need(USE_BLOBS).and_then(|()| self.blob(request, name)),
+            (method, ["blob", "queue-scaler-workers", name @ ..]) => {
+                need(if method == "DELETE" { DELETE_BLOBS } else { USE_BLOBS })?;
+                self.workers.handle(request, &name.join("/"), context.now)
+            }
             // Creating a queue, or dequeuing: a reader's role allows neither.
             _ => Err(error(403, "AuthorizationPermissionMismatch")),
         }

@@ -20,6 +20,7 @@ impl Providers {
             ("GET", Some((name, "")), _) => ("get a set", name, Some((36, 12)), Some((2400, 800))),
             ("GET", Some((name, "instanceview")), _) => ("view a set", name, Some((30, 10)), Some((1080, 360))),
             ("PATCH", Some((name, "")), _) => ("update a set", name, Some((12, 4)), Some((1500, 500))),
+            ("POST", Some((name, "delete")), _) => ("delete VMs", name, Some((12, 4)), Some((525, 175))),
             ("GET", ..) if path.ends_with("/microsoft.compute/virtualmachines") => ("list", "", None, Some((900, 300))),
             ("PUT", _, Some(name)) => ("put a pool", name, Some((20, 1)), None),
             _ if path.contains("/microsoft.containerservice/") => ("any other", "", None, Some((60, 60))),

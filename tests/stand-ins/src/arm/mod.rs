@@ -3,6 +3,7 @@
 mod container_app;
 mod job;
 mod limits;
+mod machines;
 mod node_pool;
 mod plan;
 mod resource;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 pub use job::Order;
+pub use machines::Machine;
 pub use resource::{Kind, Resource, Write};
 
 use crate::cloud::Context;
@@ -174,7 +176,7 @@ impl Arm {
             return self.list_autoscale_settings(scope, &visit(""));
         }
         if path.ends_with("/microsoft.compute/virtualmachines") {
-            return scale_set::list_machines(self.resources.values(), &visit(""));
+            return scale_set::list_machines(self.resources.values_mut(), &visit(""));
         }
         let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
         let owner = ends.rev().find(|end| self.resources.contains_key(&path[..*end]));

@@ -81,6 +81,7 @@ pub struct Resource {
     pub dead: u32,
     pub listing_order: job::Order,
     pub(super) executions: Vec<job::Execution>,
+    pub(super) machines: super::machines::Machines,
     pub(super) version: u64,
     operations: Vec<Operation>,
 }
@@ -117,6 +118,7 @@ impl Resource {
             dead: 0,
             listing_order: job::Order::NewestFirst,
             executions: Vec::new(),
+            machines: Default::default(),
             version: 1,
             operations: Vec::new(),
         }

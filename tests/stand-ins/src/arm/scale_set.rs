@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resource::{count_in, has_only};
-use super::{Kind, Resource, Visit, error, no_such_call, page};
+use super::{Kind, Resource, Visit, error, machines, no_such_call};
 use crate::Response;
 
 const READ: &str = "Microsoft.Compute/virtualMachineScaleSets/read";
@@ -22,6 +22,9 @@ fn document(set: &Resource, now: i64) -> Value {
 pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Response> {
     let current = document(set, visit.now);
     let flexible = current["properties"]["orchestrationMode"] == "Flexible";
+    if visit.route() == ("POST", "/delete") {
+        return machines::delete(set, visit, flexible);
+    }
     visit.need(
         if visit.route().0 == "GET" { READ } else { "Microsoft.Compute/virtualMachineScaleSets/write" },
         &set.id,
@@ -44,7 +47,7 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
         }
         ("GET", "/virtualmachines") => {
             visit.need("Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", &set.id)?;
-            Ok(machines(set, visit))
+            Ok(machines::list(set, visit, false))
         }
         ("PATCH", "") => {
             let body = visit.request.json();
@@ -66,7 +69,9 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
                     "The operation would exceed the approved Total Regional Cores quota.",
                 ));
             }
+            machines::preempt_deletions(set, visit.now);
             let poll = set.begin(count, visit);
+            set.machines(visit.now);
             Ok(Response::json(200, &document(set, visit.now)).with("azure-asyncoperation", poll))
         }
         _ => Err(no_such_call()),
@@ -74,7 +79,7 @@ pub(super) fn handle(set: &mut Resource, visit: &Visit) -> Result<Response, Resp
 }
 
 pub(super) fn list_machines<'a>(
-    mut sets: impl Iterator<Item = &'a Resource>,
+    mut sets: impl Iterator<Item = &'a mut Resource>,
     visit: &Visit,
 ) -> Result<Response, Response> {
     Kind::ScaleSet.check_api_version(visit)?;
@@ -82,20 +87,5 @@ pub(super) fn list_machines<'a>(
     let filter = visit.request.query("$filter").unwrap_or_default();
     let set = sets.find(|set| filter.eq_ignore_ascii_case(&format!("'virtualMachineScaleSet/id' eq '{}'", set.id)));
     let set = set.ok_or_else(|| error(400, "BadRequest", "$expand needs a filter on the scale set."))?;
-    Ok(machines(set, visit))
-}
-
-/// A deallocated VM still shows that its last operation succeeded. Statuses come only when they are asked for.
-fn machines(set: &Resource, visit: &Visit) -> Response {
-    let machine = |number| {
-        let power = match number {
-            _ if number < set.dead => "PowerState/deallocated",
-            _ if number < set.ready(visit.now) => "PowerState/running",
-            _ => "PowerState/starting",
-        };
-        let view = json!({"statuses": [{"code": "ProvisioningState/succeeded"}, {"code": power}]});
-        let expanded = visit.request.query("$expand").as_deref() == Some("instanceView");
-        json!({"properties": {"instanceView": expanded.then_some(view)}})
-    };
-    page(&(0..set.count).map(machine).collect::<Vec<_>>(), visit.request)
+    Ok(machines::list(set, visit, true))
 }

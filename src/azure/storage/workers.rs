@@ -1,0 +1,223 @@
+//! The empty blobs through which the scaler and its workers agree on who leaves. Every change has a precondition.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use azure_core_legacy::Method;
+use azure_core_legacy::headers::{HeaderName, Headers};
+use bytes::Bytes;
+use serde::Deserialize;
+use url::Url;
+
+use super::Account;
+use super::container::{self, Container, below};
+use crate::azure::http::MIB;
+use crate::azure::{Azure, Failure, Fault};
+use crate::time::Time;
+
+pub const WORKERS_CONTAINER: &str = "queue-scaler-workers";
+pub(super) const STATE_HEADER: &str = "x-ms-meta-state";
+/// A page of this many is well inside the limit on a reply's size.
+const PAGE_SIZE: &str = "2000";
+const MAX_PAGES: usize = 100;
+/// Ten times the instances of the largest scale set.
+const MAX_BLOBS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerState {
+    Idle,
+    Busy,
+    Drain,
+    Parked,
+    Doomed,
+}
+
+impl WorkerState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Busy => "busy",
+            Self::Drain => "drain",
+            Self::Parked => "parked",
+            Self::Doomed => "doomed",
+        }
+    }
+
+    /// A word that is not of the protocol promises nothing, so it counts as busy.
+    fn parse(word: Option<&str>) -> Self {
+        let is_it = |state: &Self| word.is_some_and(|word| word.trim().eq_ignore_ascii_case(state.word()));
+        [Self::Idle, Self::Drain, Self::Parked, Self::Doomed].into_iter().find(is_it).unwrap_or(Self::Busy)
+    }
+
+    pub fn takes_messages(self) -> bool {
+        matches!(self, Self::Idle | Self::Busy)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkerBlob {
+    /// The instance's name, as the blob spells it. It is outside input.
+    pub name: String,
+    pub state: WorkerState,
+    pub etag: String,
+    /// How long ago it was last written, by the service's own clock.
+    pub silent_for: std::time::Duration,
+}
+
+/// The blobs of one app's workers.
+pub struct WorkerBlobs {
+    container: Container,
+    state_name: String,
+}
+
+impl WorkerBlobs {
+    pub fn new(azure: &Azure, account: Arc<Account>, state_name: &str) -> Self {
+        let container = Container::new(azure, account, WORKERS_CONTAINER, 4 * MIB);
+        Self { container, state_name: state_name.to_lowercase() }
+    }
+
+    pub fn url(&self, scaler: &str, instance: &str) -> Url {
+        below(&self.container.url, [&*self.state_name, &scaler.to_lowercase(), instance])
+    }
+
+    /// One scaler's blobs. A container that does not exist yet has none.
+    pub async fn list(&self, scaler: &str) -> Result<Vec<WorkerBlob>, Failure> {
+        let prefix = format!("{}/{}/", self.state_name, scaler.to_lowercase());
+        let failed =
+            |failure: Failure| failure.during(&format!("listing the workers' blobs in {}", self.container.url));
+        let (mut blobs, mut marker) = (Vec::new(), None);
+        for _ in 0..MAX_PAGES {
+            match self.page(&prefix, marker.as_deref(), &mut blobs).await {
+                Err(failure) if failure.code == "ContainerNotFound" => return Ok(Vec::new()),
+                Ok(_) if blobs.len() > MAX_BLOBS => break,
+                Ok(None) => return Ok(blobs),
+                next => marker = next.map_err(failed)?,
+            }
+        }
+        let why = format!(
+            "those under {prefix} are over the limit of {MAX_BLOBS} blobs or {MAX_PAGES} pages; delete the old ones"
+        );
+        Err(failed(Failure::new(Fault::Rejected, why)))
+    }
+
+    /// Adds a page's blobs, and returns the marker of the next page.
+    async fn page(
+        &self,
+        prefix: &str,
+        marker: Option<&str>,
+        blobs: &mut Vec<WorkerBlob>,
+    ) -> Result<Option<String>, Failure> {
+        let mut url = self.container.url.clone();
+        let query = [("restype", "container"), ("comp", "list"), ("include", "metadata"), ("maxresults", PAGE_SIZE)];
+        url.query_pairs_mut()
+            .extend_pairs(query)
+            .append_pair("prefix", prefix)
+            .extend_pairs(marker.map(|at| ("marker", at)));
+        let response = self.container.send(Method::Get, url, Headers::new(), Bytes::new()).await.map_err(|e| e.0)?;
+        let now = container::date(&response);
+        let page: Page = azure_core_legacy::xml::read_xml(&container::body(response).await?)
+            .map_err(|_| Failure::new(Fault::Unknown, "the reply was not a list of blobs"))?;
+        for Listed { name, properties, metadata } in page.blobs.blob {
+            let Some(name) = name.strip_prefix(prefix).filter(|name| !name.is_empty() && !name.contains('/')) else {
+                continue;
+            };
+            let word =
+                metadata.iter().find(|(key, _)| key.eq_ignore_ascii_case("state")).map(|(_, word)| word.as_str());
+            blobs.push(WorkerBlob {
+                name: name.into(),
+                state: WorkerState::parse(word),
+                // A listing gives ETags without the quotes that a header needs.
+                etag: format!("\"{}\"", properties.etag.trim_matches('"')),
+                silent_for: silence(now, container::parse_time(&properties.modified)),
+            });
+        }
+        Ok(page.next_marker.filter(|marker| !marker.is_empty()))
+    }
+
+    /// The state and the ETag, or `None` if there is no such blob.
+    pub async fn get(&self, scaler: &str, instance: &str) -> Result<Option<(WorkerState, String)>, Failure> {
+        let url = self.url(scaler, instance);
+        match self.container.send(Method::Head, url.clone(), Headers::new(), Bytes::new()).await {
+            Ok(response) => {
+                let word = response.headers().get_optional_str(&HeaderName::from_static(STATE_HEADER));
+                Ok(Some((WorkerState::parse(word), container::etag(&response)?)))
+            }
+            Err((failure, _)) if failure.fault == Fault::Missing => Ok(None),
+            Err((failure, _)) => Err(failure.during(&format!("reading the worker's blob {url}"))),
+        }
+    }
+
+    /// Changes the version with this ETag, or with `None` creates the blob. Returns the new ETag, or `None` if someone
+    /// else changed the blob first.
+    pub async fn set(
+        &self,
+        scaler: &str,
+        instance: &str,
+        state: WorkerState,
+        etag: Option<&str>,
+    ) -> Result<Option<String>, Failure> {
+        let (mut url, mut headers) = (self.url(scaler, instance), Headers::new());
+        let doing = format!("setting the worker's blob {url} to {}", state.word());
+        headers.insert(STATE_HEADER, state.word());
+        // Setting only the metadata costs a twelfth of writing the blob.
+        match etag {
+            Some(_) => url.set_query(Some("comp=metadata")),
+            None => headers.insert("x-ms-blob-type", "BlockBlob"),
+        }
+        unless_beaten(self.container.put(&url, headers, Bytes::new(), etag).await)
+            .map_err(|failure| failure.during(&doing))
+    }
+
+    /// Returns whether it was this call that deleted the version with this ETag.
+    pub async fn delete(&self, scaler: &str, instance: &str, etag: &str) -> Result<bool, Failure> {
+        let (url, mut headers) = (self.url(scaler, instance), Headers::new());
+        headers.insert("if-match", etag.to_owned());
+        let deleted = self.container.send(Method::Delete, url.clone(), headers, Bytes::new()).await.map_err(|e| e.0);
+        let deleted =
+            unless_beaten(deleted).map_err(|failure| failure.during(&format!("deleting the worker's blob {url}")));
+        deleted.map(|deleted| deleted.is_some())
+    }
+}
+
+/// A blob that has been deleted answers a precondition with 404 on Azure, and with 412 on Azurite.
+fn unless_beaten<T>(outcome: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match outcome {
+        Err(failure) if matches!(failure.fault, Fault::Conflict | Fault::Missing) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// With either time unknown the worker counts as alive, since silence is what lets it be removed by force.
+fn silence(now: Option<Time>, modified: Option<Time>) -> std::time::Duration {
+    now.zip(modified).map(|(now, modified)| now.since(modified)).unwrap_or_default()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Page {
+    blobs: Blobs,
+    next_marker: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Blobs {
+    #[serde(rename = "Blob", default)]
+    blob: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Listed {
+    name: String,
+    properties: Properties,
+    #[serde(default)]
+    metadata: HashMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Properties {
+    #[serde(rename = "Etag")]
+    etag: String,
+    #[serde(rename = "Last-Modified")]
+    modified: String,
+}

@@ -1,0 +1,79 @@
+//! A target's instances by name, and how a chosen few are removed. Only a scaler that drains asks for these.
+
+use serde_json::Value;
+
+use super::{Kind, Reading, Session, Target, Written, scale_set_vms};
+use crate::azure::Failure;
+
+/// How a target lets its instances be chosen for removal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    ByName,
+    /// Only the instances at the front of its list can go.
+    InOrder,
+    /// The platform picks them, so all must be parked first. It has no list of instances.
+    Blind,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Instance {
+    /// The names that its worker may register under, in lower case. The first is its host name.
+    pub names: Vec<String>,
+    /// What the removal calls it.
+    pub id: String,
+    /// Tells it from an earlier or later instance of the same name.
+    pub uid: String,
+    /// The platform is already deleting it.
+    pub is_going: bool,
+    /// Its owner has said that it must not be removed.
+    pub is_protected: bool,
+    /// The platform says that no program runs on it, as on a deallocated VM or a pod that has not started.
+    pub runs_nothing: bool,
+    /// The platform would remove it before the others, so none of those can go while it stays.
+    pub goes_first: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Instances {
+    /// Of two that are otherwise alike, the earlier is the one to remove.
+    pub all: Vec<Instance>,
+    /// Why none can be removed now, such as a rollout.
+    pub obstacle: Option<String>,
+    /// What the kind's removal needs from this listing. It never outlives the tick.
+    pub(super) basis: Value,
+}
+
+impl Target {
+    /// The error says why this target cannot drain, and what to use in its place.
+    pub fn removal(&self) -> Result<Removal, &'static str> {
+        match self.id.kind {
+            Kind::ScaleSet => Ok(Removal::ByName),
+            Kind::Plan => Ok(Removal::Blind),
+            Kind::Workload => Err("a workload cannot drain"),
+            Kind::Job => {
+                Err("a job's executions are never stopped, so scale-in cuts off nothing and needs no draining")
+            }
+            Kind::ContainerApp => Err("each change to a Container App replaces every replica, so none can be spared; \
+                 a Container Apps job never cuts off work"),
+            Kind::NodePool => Err("a node runs many pods, so no one worker can speak for it; \
+                 make the workload the target, and leave the nodes to the cluster autoscaler"),
+        }
+    }
+}
+
+impl Session<'_> {
+    pub async fn instances(&self, reading: &Reading) -> Result<Instances, Failure> {
+        let listed = match self.target.id.kind {
+            Kind::ScaleSet => scale_set_vms::list(self, reading).await,
+            _ => Ok(Instances::default()),
+        };
+        listed.map_err(|failure| self.explain(failure, "listing the instances of"))
+    }
+
+    /// Removes these instances and no others, which lowers the count from `count`. A kind may remove only some of them,
+    /// and then says so in `Written::reached`. If it can remove none yet, it fails with `Fault::Busy`, and says why.
+    pub async fn remove(&self, listed: &Instances, doomed: &[&Instance], count: u32) -> Result<Written, Failure> {
+        let removed = scale_set_vms::remove(self, doomed, count).await;
+        removed.map_err(|failure| self.explain(failure, "removing instances of"))
+    }
+}

@@ -1,0 +1,87 @@
+//! Lists a scale set's VMs, and deletes some by name.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::instances::{Instance, Instances};
+use super::{Reading, Session, Written, is_name, is_one_of};
+use crate::azure::api::{Api, Call};
+use crate::azure::{Failure, Fault};
+
+pub const LIST_UNIFORM_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read";
+/// Without `/action`, the same name would allow deleting the whole set.
+pub const DELETE_VMS: &str = "Microsoft.Compute/virtualMachineScaleSets/delete/action";
+
+/// The right that listing takes, as errors name it.
+pub fn listing_right(is_flexible: bool) -> String {
+    match is_flexible {
+        true => {
+            "the role \"queue-scaler VM list\" on the resource group, which listVirtualMachines grants in the Bicep"
+                .into()
+        }
+        false => format!("{LIST_UNIFORM_VMS} on the scale set"),
+    }
+}
+
+/// Each VM with its statuses, reduced by `keep`. A Flexible set's own list gives only IDs, so its group's is used.
+pub async fn each<T>(session: &Session<'_>, is_flexible: bool, keep: impl Fn(&Value) -> T) -> Result<Vec<T>, Failure> {
+    let id = &session.target.id;
+    let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.path);
+    let mut query = vec![("api-version", session.api_version()), ("$expand", "instanceView")];
+    let path = if is_flexible {
+        query.push(("$filter", &filter));
+        format!("{}/providers/Microsoft.Compute/virtualMachines", id.group_path())
+    } else {
+        format!("{}/virtualMachines", id.path)
+    };
+    let api = Api { needs: &|| listing_right(is_flexible), ..session.arm() };
+    api.list(api.url(&path, &query), keep).await
+}
+
+pub async fn list(session: &Session<'_>, reading: &Reading) -> Result<Instances, Failure> {
+    let is_flexible = reading.basis["is_flexible"] == true;
+    let listed: Option<Vec<Instance>> =
+        each(session, is_flexible, |vm| instance(vm, is_flexible)).await?.into_iter().collect();
+    let mut all =
+        listed.ok_or_else(|| Failure::new(Fault::Unknown, "the list holds a VM with no usable name or ID"))?;
+    // Resource Manager may answer a caller who lacks the right with an empty list, and not with 403.
+    if all.is_empty() && reading.current > 0 && reading.provisioning == super::Provisioning::Settled {
+        let advice = format!("Check that the scaler's identity has {}.", listing_right(is_flexible));
+        return Err(Failure::new(Fault::Unknown, "the list is empty, though the set has VMs").advise(&advice));
+    }
+    // Pages can shift while they are read, and list a VM twice. The newest of a Uniform set come first.
+    all.sort_by(|a, b| (b.id.len(), &b.id).cmp(&(a.id.len(), &a.id)));
+    all.dedup_by(|a, b| a.id == b.id);
+    Ok(Instances { all, ..Instances::default() })
+}
+
+fn instance(vm: &Value, is_flexible: bool) -> Option<Instance> {
+    let (properties, view) = (&vm["properties"], &vm["properties"]["instanceView"]);
+    // An ID of `*` would delete every VM, so only a plain name is ever sent back.
+    let id = vm[if is_flexible { "name" } else { "instanceId" }].as_str().filter(|id| is_name(id))?;
+    let names = [&properties["osProfile"]["computerName"], &view["computerName"], &vm["name"]];
+    let mut names: Vec<String> = names.iter().filter_map(|name| name.as_str()).map(str::to_lowercase).collect();
+    names.dedup();
+    let has = |codes: &[&str]| {
+        view["statuses"].as_array().into_iter().flatten().any(|status| is_one_of(&status["code"], codes))
+    };
+    let protection = &properties["protectionPolicy"];
+    Some(Instance {
+        names: Some(names).filter(|names| !names.is_empty())?,
+        id: id.into(),
+        uid: properties["vmId"].as_str().unwrap_or(id).into(),
+        is_going: is_one_of(&properties["provisioningState"], &["Deleting"]) || has(&["ProvisioningState/deleting"]),
+        is_protected: protection["protectFromScaleIn"] == true || protection["protectFromScaleSetActions"] == true,
+        runs_nothing: has(&["PowerState/deallocated"]),
+        goes_first: false,
+    })
+}
+
+/// The set lowers its capacity by itself, so that is not written as well.
+pub async fn remove(session: &Session<'_>, doomed: &[&Instance], count: u32) -> Result<Written, Failure> {
+    let body = json!({"instanceIds": doomed.iter().map(|vm| &vm.id).collect::<Vec<_>>()});
+    let api =
+        Api { needs: &|| format!("{DELETE_VMS} on the scale set, since DRAIN is on"), ..session.arm_for_writes() };
+    let reply = api.send(Call::new(Method::POST, session.url("/delete"), Some(&body))).await?;
+    Ok(Written::of(&reply, count.saturating_sub(doomed.len() as u32)))
+}

@@ -1,0 +1,120 @@
+//! One instance's side of the handshake on its blob. It knows nothing of queues or processes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::azure::Failure;
+use crate::azure::storage::{WorkerBlobs, WorkerState};
+
+/// How often the caller should call `look`.
+pub const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// Whether it is idle or busy is only a hint, and each write costs money.
+const HINT_SPACING: Duration = Duration::from_secs(15);
+/// The protocol asks for a write at least once a minute. This leaves time for two more tries.
+const HEARTBEAT: Duration = Duration::from_secs(45);
+/// A plan's survivors are told from those who left by their heartbeat, and take no work until then.
+const PARKED_HEARTBEAT: Duration = Duration::from_secs(15);
+/// After this long with no word from the scaler, it is taken to be dead, and the instance goes back to work.
+const MAX_PARKED: Duration = Duration::from_secs(300);
+/// A removal can take an hour, and must never meet an instance that has gone back to work.
+const MAX_DOOMED: Duration = Duration::from_secs(3600);
+/// Whoever loses a race reads again, but a blob that keeps changing is left for the next look.
+const MAX_TRIES: usize = 3;
+
+/// What the instance is to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// It has not yet read or made its blob, and must take nothing.
+    Unregistered,
+    /// The only phase in which it may take messages.
+    Working,
+    /// It finishes what it holds.
+    Draining,
+    Parked,
+    Doomed,
+}
+
+/// What the instance is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// It holds no message, but may be about to get one.
+    Idle,
+    Busy,
+    /// It holds none, its last call to the queue has returned, and it takes none until the phase is `Working` again.
+    Stopped,
+}
+
+pub struct Handshake {
+    blobs: Arc<WorkerBlobs>,
+    scaler: String,
+    instance: String,
+    /// The state and the ETag as last read or written.
+    known: Option<(WorkerState, String)>,
+    /// When it parked, or when someone else last wrote the blob.
+    since: Instant,
+    last_written: Option<Instant>,
+}
+
+impl Handshake {
+    pub fn new(blobs: Arc<WorkerBlobs>, scaler: &str, instance: &str) -> Self {
+        let (scaler, instance) = (scaler.into(), instance.to_lowercase());
+        Self { blobs, scaler, instance, known: None, since: Instant::now(), last_written: None }
+    }
+
+    /// It stays as it is while storage is down, so a working instance works on, and a parked one stays parked.
+    pub fn phase(&self) -> Phase {
+        match self.known {
+            None => Phase::Unregistered,
+            Some((WorkerState::Idle | WorkerState::Busy, _)) => Phase::Working,
+            Some((WorkerState::Drain, _)) => Phase::Draining,
+            Some((WorkerState::Parked, _)) => Phase::Parked,
+            Some((WorkerState::Doomed, _)) => Phase::Doomed,
+        }
+    }
+
+    /// Reads the blob, and writes it if there is something to say. Call it every `LOOK_EVERY`, and at once on having
+    /// stopped. The phase may have changed even if this fails.
+    pub async fn look(&mut self, activity: Activity) -> Result<(), Failure> {
+        for _ in 0..MAX_TRIES {
+            let found = self.blobs.get(&self.scaler, &self.instance).await?;
+            if found.is_some() && found != self.known {
+                // The scaler writes `doomed` again before each try at a removal, and each try needs the whole wait.
+                (self.known, self.since) = (found.clone(), Instant::now());
+            }
+            let Some(next) = self.next_state(found.as_ref().map(|(state, _)| *state), activity) else { break };
+            let etag = found.as_ref().map(|(_, etag)| etag.as_str());
+            if let Some(etag) = self.blobs.set(&self.scaler, &self.instance, next, etag).await? {
+                if found.is_none_or(|(state, _)| state != next) {
+                    self.since = Instant::now();
+                }
+                (self.known, self.last_written) = (Some((next, etag)), Some(Instant::now()));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_state(&self, found: Option<WorkerState>, activity: Activity) -> Option<WorkerState> {
+        let hint = if activity == Activity::Busy { WorkerState::Busy } else { WorkerState::Idle };
+        let is_due = |spacing| self.last_written.is_none_or(|written| written.elapsed() >= spacing);
+        let Some(state) = found else {
+            // A removal may be on its way, so losing the blob does not send a parked or doomed instance back to work.
+            let known = self.known.as_ref().map(|(state, _)| *state);
+            return Some(
+                known.filter(|state| matches!(state, WorkerState::Parked | WorkerState::Doomed)).unwrap_or(hint),
+            );
+        };
+        match state {
+            WorkerState::Idle | WorkerState::Busy => {
+                is_due(if state == hint { HEARTBEAT } else { HINT_SPACING }).then_some(hint)
+            }
+            WorkerState::Drain if activity == Activity::Stopped => Some(WorkerState::Parked),
+            WorkerState::Parked if self.since.elapsed() >= MAX_PARKED => Some(hint),
+            WorkerState::Doomed if self.since.elapsed() >= MAX_DOOMED => Some(hint),
+            WorkerState::Parked => is_due(PARKED_HEARTBEAT).then_some(state),
+            WorkerState::Drain | WorkerState::Doomed => is_due(HEARTBEAT).then_some(state),
+        }
+    }
+}
