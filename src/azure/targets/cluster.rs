@@ -1,18 +1,21 @@
-//! Finds an AKS cluster's API server through Resource Manager.
+//! Finds an AKS cluster's API server through Resource Manager, and makes the calls that any of its resources takes.
 //!
 //! The kubeconfig may hold an admin's key or a command to run. Only its server and CA are kept, and none of it is quoted.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use url::Url;
 use yaml_rust2::parser::{Event, Parser};
 
 use super::Session;
 use super::hpa::Hpas;
 use super::shared::{Keep, SharedAnswers};
-use crate::azure::api::{Call, document};
-use crate::azure::http::{Route, may_carry_token};
+use crate::azure::api::{Api, Call, MAX_PAGES, document, list_too_long};
+use crate::azure::http::{Reply, Route, may_carry_token};
 use crate::azure::identity::Selector;
 use crate::azure::{Failure, Fault};
 
@@ -76,4 +79,43 @@ pub fn parse(yaml: &str) -> Option<Cluster> {
     let authority = || STANDARD.decode(cluster["certificate-authority-data"].as_str()?).ok();
     let route = if server.scheme() == "https" { Route::Trusting(authority()?.into()) } else { Route::Direct };
     Some(Cluster { server, route })
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    items: Vec<T>,
+    metadata: Option<ListMetadata>,
+}
+
+#[derive(Deserialize)]
+struct ListMetadata {
+    #[serde(rename = "continue")]
+    next_page: Option<String>,
+}
+
+/// Every item of a paged list. `plural` names them in the error for a reply of another shape.
+pub(super) async fn list<T: DeserializeOwned>(
+    api: &Api<'_>,
+    path: &str,
+    query: &[(&str, &str)],
+    plural: &str,
+) -> Result<Vec<T>, Failure> {
+    let (mut items, mut next_page) = (Vec::new(), None::<String>);
+    for _ in 0..MAX_PAGES {
+        let query: Vec<_> = query.iter().copied().chain(next_page.as_deref().map(|page| ("continue", page))).collect();
+        let list: Option<List<T>> = api.get_as(api.url(path, &query)).await?;
+        let list = list.ok_or_else(|| Failure::new(Fault::Unknown, format!("the reply is not a list of {plural}")))?;
+        items.extend(list.items);
+        next_page = list.metadata.and_then(|metadata| metadata.next_page).filter(|page| !page.is_empty());
+        if next_page.is_none() {
+            return Ok(items);
+        }
+    }
+    Err(list_too_long())
+}
+
+pub(super) async fn merge_patch(api: &Api<'_>, path: &str, body: &Value) -> Result<Reply, Failure> {
+    let mut call = Call::new(Method::PATCH, api.url(path, &[]), Some(body));
+    call.headers.push(("content-type", "application/merge-patch+json"));
+    api.send(call).await
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::azure::api::{Api, MAX_PAGES, list_too_long};
-use crate::azure::{Failure, Fault};
+use super::cluster;
+use crate::azure::Failure;
+use crate::azure::api::Api;
 use crate::display::format::one_line;
 
 /// An HPA takes a few KiB, so a page of this many stays well under the limit for one reply.
@@ -17,18 +18,6 @@ const PAGE_SIZE: &str = "250";
 pub(super) struct Hpas(Arc<HashMap<String, Vec<Hpa>>>);
 
 /// These types name only the fields in use, so that the parser skips the rest of a long list without storing it.
-#[derive(Deserialize)]
-struct List {
-    items: Vec<Hpa>,
-    metadata: Option<ListMetadata>,
-}
-
-#[derive(Deserialize)]
-struct ListMetadata {
-    #[serde(rename = "continue")]
-    next_page: Option<String>,
-}
-
 #[derive(Deserialize)]
 struct Hpa {
     metadata: Metadata,
@@ -57,20 +46,11 @@ struct Reference {
 impl Hpas {
     pub async fn list(api: &Api<'_>, namespace: &str) -> Result<Self, Failure> {
         let path = format!("/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers");
-        let (mut by_workload, mut next_page) = (HashMap::<_, Vec<_>>::new(), None::<String>);
-        for _ in 0..MAX_PAGES {
-            let query = [("limit", PAGE_SIZE)].into_iter().chain(next_page.as_deref().map(|page| ("continue", page)));
-            let list: Option<List> = api.get_as(api.url(&path, &query.collect::<Vec<_>>())).await?;
-            let list = list.ok_or_else(|| Failure::new(Fault::Unknown, "the reply is not a list of HPAs"))?;
-            for hpa in list.items {
-                by_workload.entry(hpa.spec.target.name.clone()).or_default().push(hpa);
-            }
-            next_page = list.metadata.and_then(|metadata| metadata.next_page).filter(|page| !page.is_empty());
-            if next_page.is_none() {
-                return Ok(Self(Arc::new(by_workload)));
-            }
+        let mut by_workload = HashMap::<_, Vec<_>>::new();
+        for hpa in cluster::list::<Hpa>(api, &path, &[("limit", PAGE_SIZE)], "HPAs").await? {
+            by_workload.entry(hpa.spec.target.name.clone()).or_default().push(hpa);
         }
-        Err(list_too_long())
+        Ok(Self(Arc::new(by_workload)))
     }
 
     /// The name of an HPA that scales this workload.

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Kind, Reading, Session, Target, Written, scale_set_vms};
-use crate::azure::Failure;
+use super::{Kind, Reading, Session, Target, Workload, Written, pod_removal, scale_set_vms};
+use crate::azure::{Failure, Fault};
 
 /// How a target lets its instances be chosen for removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,14 @@ impl Target {
         match self.id.kind {
             Kind::ScaleSet => Ok(Removal::ByName),
             Kind::Plan => Ok(Removal::Blind),
-            Kind::Workload => Err("a workload cannot drain"),
+            Kind::Workload => match self.workload.as_ref().map(Workload::built_in_kind) {
+                Some(Some(Workload::STATEFUL_SET)) => Ok(Removal::InOrder),
+                Some(None) => {
+                    Err("a custom resource's own controller chooses which pods go, by rules that the scaler \
+                     cannot know; run the workers as a Deployment or a StatefulSet")
+                }
+                _ => Ok(Removal::ByName),
+            },
             Kind::Job => {
                 Err("a job's executions are never stopped, so scale-in cuts off nothing and needs no draining")
             }
@@ -65,6 +72,7 @@ impl Session<'_> {
     pub async fn instances(&self, reading: &Reading) -> Result<Instances, Failure> {
         let listed = match self.target.id.kind {
             Kind::ScaleSet => scale_set_vms::list(self, reading).await,
+            Kind::Workload => pod_removal::list(self, reading).await,
             _ => Ok(Instances::default()),
         };
         listed.map_err(|failure| self.explain(failure, "listing the instances of"))
@@ -73,7 +81,14 @@ impl Session<'_> {
     /// Removes these instances and no others, which lowers the count from `count`. A kind may remove only some of them,
     /// and then says so in `Written::reached`. If it can remove none yet, it fails with `Fault::Busy`, and says why.
     pub async fn remove(&self, listed: &Instances, doomed: &[&Instance], count: u32) -> Result<Written, Failure> {
-        let removed = scale_set_vms::remove(self, doomed, count).await;
-        removed.map_err(|failure| self.explain(failure, "removing instances of"))
+        let removed = match self.target.id.kind {
+            Kind::Workload => pod_removal::remove(self, listed, doomed, count).await,
+            _ => scale_set_vms::remove(self, doomed, count).await,
+        };
+        removed.map_err(|failure| match failure.fault {
+            // No call was refused, so the message is only the reason for waiting.
+            Fault::Busy if failure.status.is_none() => failure,
+            _ => self.explain(failure, "removing instances of"),
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod audit;
 pub mod cluster;
 mod container_app;
+mod deployment;
 mod executions;
 mod hpa;
 mod id;
@@ -11,11 +12,14 @@ mod job;
 pub mod limits;
 mod node_pool;
 mod plan;
+mod pod_removal;
+mod pods;
 mod reading;
 mod scale_set;
 mod scale_set_vms;
 mod session;
 mod shared;
+mod stateful_set;
 mod workload;
 
 use std::time::Duration;

@@ -1,6 +1,5 @@
 //! Kubernetes workloads on AKS, through their `/scale` subresource.
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -8,7 +7,7 @@ use super::cluster::{self, Cluster};
 use super::hpa::Hpas;
 use super::shared::Keep;
 use super::{Profile, Reading, Refusal, Session, Written, is_name};
-use crate::azure::api::{Api, Call};
+use crate::azure::api::Api;
 use crate::azure::{Failure, Fault};
 
 pub const PROFILE: Profile = Profile {
@@ -25,13 +24,15 @@ const AUDIENCE: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
-    namespace: String,
-    plural: String,
+    pub(super) namespace: String,
+    pub(super) plural: String,
     group: String,
-    name: String,
+    pub(super) name: String,
 }
 
 impl Workload {
+    pub(super) const STATEFUL_SET: &str = "StatefulSet";
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.to_lowercase();
         let parts: Vec<&str> = text.split('/').map(str::trim).collect();
@@ -50,8 +51,8 @@ impl Workload {
         Ok(Self { namespace: namespace.into(), plural: plural.into(), group: group.into(), name: name.into() })
     }
 
-    fn built_in_kind(&self) -> Option<&'static str> {
-        let kinds = [("deployments", "Deployment"), ("statefulsets", "StatefulSet")];
+    pub(super) fn built_in_kind(&self) -> Option<&'static str> {
+        let kinds = [("deployments", "Deployment"), ("statefulsets", Self::STATEFUL_SET)];
         kinds.iter().find(|(plural, _)| self.group == "apps" && self.plural == *plural).map(|(_, kind)| *kind)
     }
 }
@@ -63,7 +64,7 @@ impl std::fmt::Display for Workload {
 }
 
 /// Runs calls against the cluster's API server, with an Entra token.
-async fn on_cluster<T>(
+pub(super) async fn on_cluster<T>(
     session: &Session<'_>,
     api: Api<'_>,
     work: impl AsyncFnOnce(&Api, &Workload) -> Result<T, Failure>,
@@ -206,12 +207,20 @@ fn rival(hpa: String) -> Refusal {
 }
 
 pub async fn write(session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
-    let body = json!({"metadata": {"resourceVersion": reading.basis["version"]}, "spec": {"replicas": count}});
+    let [path, version] = ["path", "version"].map(|key| reading.basis[key].as_str().unwrap_or_default());
+    set_count(session, path, version, count).await
+}
+
+/// Fails with `Fault::Conflict` if the workload no longer has this version.
+pub(super) async fn set_count(
+    session: &Session<'_>,
+    scale_path: &str,
+    version: &str,
+    count: u32,
+) -> Result<Written, Failure> {
+    let body = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": count}});
     on_cluster(session, session.arm_for_writes(), async |api, _| {
-        let mut call =
-            Call::new(Method::PATCH, api.url(reading.basis["path"].as_str().unwrap_or_default(), &[]), Some(&body));
-        call.headers.push(("content-type", "application/merge-patch+json"));
-        Ok(Written::of(&api.send(call).await?, count))
+        Ok(Written::of(&cluster::merge_patch(api, scale_path, &body).await?, count))
     })
     .await
 }
