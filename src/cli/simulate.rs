@@ -11,7 +11,7 @@ use crate::settings::{self, Vars, duration, positive_duration};
 use crate::simulator::arrivals::{self, Bucket};
 use crate::simulator::shape::Shape;
 use crate::simulator::trace::{self, Trace};
-use crate::simulator::world::{Workers, World};
+use crate::simulator::world::{ScaleIn, Workers, World};
 use crate::simulator::{self, Run, chart};
 use crate::time::Time;
 
@@ -19,6 +19,8 @@ const MAX_TRACE_MIB: u64 = 64;
 const MAX_MESSAGES: u64 = 20_000_000;
 const MAX_TICKS: f64 = 3e6;
 const MAX_SLOTS: u64 = 1_000_000;
+/// Beyond this, most of the work lies in messages so rare that a run would not come near the mean that was asked for.
+const MAX_SPREAD: f64 = 3.0;
 /// A trace without timestamps starts at midnight UTC on a Monday, 5 January 2026.
 const A_MONDAY: f64 = 1_767_571_200.0;
 
@@ -42,6 +44,12 @@ pub struct Options {
     /// The true time that a replica takes to start [default: SCALER_STARTUP_TIME, or 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     startup: Option<Duration>,
+    /// How uneven the work is: the sigma of its log-normal distribution, from 0 (all alike) to 3
+    #[arg(long, value_name = "SIGMA", value_parser = spread, allow_negative_numbers = true, default_value_t = arrivals::USUAL_SPREAD)]
+    spread: f64,
+    /// Remove only replicas that hold no message, as SCALER_DRAIN=true does
+    #[arg(long)]
+    drain: bool,
     /// The time between ticks
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "15s")]
     tick: Duration,
@@ -62,10 +70,16 @@ pub struct Options {
     json: bool,
 }
 
+fn spread(text: &str) -> Result<f64, String> {
+    let spread = text.trim().parse().ok().filter(|spread| (0.0..=MAX_SPREAD).contains(spread));
+    spread.ok_or_else(|| format!("give a number from 0 to {MAX_SPREAD}, such as 0.5"))
+}
+
 pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
     // Nothing real is scaled here, so KEDA's default maximum will do until the user gives one.
     let vars = vars.over([("SCALER_MAX_REPLICAS".into(), "100".into())]);
-    let (policy, estimates) = settings::policy_alone(&vars, options.scaler.as_deref()).map_err(Exit::usage)?;
+    let (mut policy, estimates) = settings::policy_alone(&vars, options.scaler.as_deref()).map_err(Exit::usage)?;
+    policy.drains |= options.drain;
     let seconds = |given: Option<Duration>, usual| given.map_or(usual, |given| given.as_secs_f64());
     let workers = Workers {
         mean_work: seconds(options.work.or(estimates.work), 10.0),
@@ -78,8 +92,9 @@ pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
     check_size(&buckets, options.tick, u64::from(most_replicas) * u64::from(workers.concurrency))
         .map_err(Exit::usage)?;
 
-    let messages = arrivals::messages(&buckets, workers.mean_work, options.seed);
-    let world = World { messages: &messages, workers, tick: options.tick.as_secs_f64(), epoch };
+    let messages = arrivals::messages(&buckets, workers.mean_work, options.spread, options.seed);
+    let scale_in = if policy.drains { ScaleIn::Drain } else { ScaleIn::Grace };
+    let world = World { messages: &messages, workers, scale_in, tick: options.tick.as_secs_f64(), epoch };
     let goal = policy.wait.as_ref().map(|wait| wait.goal.as_secs_f64());
     let mut progress = Progress::new();
     let runs =
@@ -88,7 +103,7 @@ pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
 
     if options.json {
         print_json(
-            &serde_json::json!({"messages": messages.len(), "seconds": world.length(), "workers": workers, "wait_goal": goal, "runs": runs}),
+            &serde_json::json!({"messages": messages.len(), "seconds": world.length(), "workers": workers, "spread": options.spread, "wait_goal": goal, "runs": runs}),
         );
     } else {
         print(&summary(&world, policy.max, &runs));
@@ -147,6 +162,12 @@ fn summary(world: &World, max: u32, runs: &[Run]) -> String {
         "Cost is time paid for over time worked, so 1.00 is the limit. This is a simulation, and KEDA is a model."
             .to_owned(),
     ];
+    if world.scale_in == ScaleIn::Drain {
+        notes.push(
+            "queue-scaler drains. KEDA gives a busy replica 30s to finish; patient KEDA gives it as long as it needs, which only Kubernetes offers."
+                .into(),
+        );
+    }
     for Run { name, outcome, keda_settings, .. } in runs {
         let [p50, p95, p99] = [outcome.wait_p50, outcome.wait_p95, outcome.wait_p99].map(time);
         let [interruptions, changes, peak] =

@@ -57,7 +57,8 @@ pub(super) struct Activity {
     pub ready: Option<u32>,
     /// A message that waited at the last tick has gone.
     pub queue_moved: bool,
-    /// Replicas that have started and have no room for a waiting message.
+    /// Replicas that have started and have no room for a waiting message. Draining ones are included, because a
+    /// scale-out recalls them before it adds a replica that has room.
     pub occupied: u32,
     /// The occupied executions of a job that hold no message in the queue, because they deleted it before the work.
     pub past_their_message: u32,
@@ -75,6 +76,13 @@ struct Movement {
 
 /// Compares this tick with the last, and remembers it for the next.
 pub(super) fn notice(policy: &Policy, memory: &mut Memory, seen: &Observation) -> Activity {
+    // Draining replicas hold some of the messages in flight, and need no start-up when they are recalled. Counting
+    // them in keeps a drain from looking like a wrong ready count, and a recall from looking like a new replica.
+    let activity = compare(policy, memory, &seen.with_draining_recalled());
+    Activity { ready: activity.ready.and(seen.ready), ..activity }
+}
+
+fn compare(policy: &Policy, memory: &mut Memory, seen: &Observation) -> Activity {
     let ready = seen.ready.filter(|ready| *ready <= seen.replicas);
     let (Some(depth), Some(peek)) = (seen.depth, seen.peek()) else {
         return Activity { ready, ..Activity::default() };

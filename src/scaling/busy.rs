@@ -1,4 +1,5 @@
 //! The busy floor: a scale-in never goes below the replicas that the messages in flight need.
+//! It does not apply with `DRAIN`.
 
 use std::time::Duration;
 

@@ -15,7 +15,7 @@ pub(super) fn earn_scale_in(
     seen: &Observation,
 ) {
     let (now, current) = (seen.time, seen.replicas);
-    let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.estimator));
+    let own = policy.wait.as_ref().map(|wait| wait.scale_in_delay(&memory.estimator, policy.drains));
     let delay = policy.scale_in_delay.or(own).unwrap_or_default();
     // Partial demand is a lower bound, so it can raise what was last wanted, but cannot show that demand has fallen.
     let wanted = memory.highest.latest().filter(|_| seen.partial).map_or(wanted, |latest| latest.max(wanted));

@@ -117,6 +117,13 @@ impl Observation {
         self.peeks.or_else(|| Some(Peek::of_queue(self.depth?, self.peeked_ages.as_ref()?.len())))
     }
 
+    /// The same observation, with the draining replicas counted as ready members of the pool.
+    fn with_draining_recalled(&self) -> Self {
+        let (replicas, ready) = (self.replicas, self.ready);
+        let recall = |count: u32| count.saturating_add(self.draining);
+        Self { replicas: recall(replicas), ready: ready.map(recall), draining: 0, ..self.clone() }
+    }
+
     fn is_complete(&self) -> bool {
         self.depth.is_some() && !self.partial
     }
@@ -199,8 +206,10 @@ pub fn propose(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decisio
 }
 
 fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observation) -> Decision {
-    let activity = activity::notice(policy, memory, seen);
-    let seen = &Observation { ready: activity.ready, ..seen.clone() };
+    let mut seen = Observation { draining: if policy.drains { seen.draining } else { 0 }, ..seen.clone() };
+    let activity = activity::notice(policy, memory, &seen);
+    seen.ready = activity.ready;
+    let seen = &seen;
     busy::notice(policy, memory, seen, activity);
     let mut decision = recommend::recommend(depth, policy, memory, seen, activity);
     let wanted = decision.desired.min(policy.max);
@@ -212,7 +221,8 @@ fn follow_demand(depth: u64, policy: &Policy, memory: &mut Memory, seen: &Observ
         delay::earn_scale_in(&mut decision, wanted, policy, memory, seen);
     }
     step::limit(&mut decision, policy, memory, seen);
-    if may_go_in {
+    // A replica that drains finishes its messages first, so busy replicas need no protection from a scale-in.
+    if may_go_in && !policy.drains {
         busy::keep_busy(&mut decision, policy, memory, seen);
     }
     decision

@@ -14,6 +14,7 @@ pub(super) fn recommend(
         let context = wait::Context {
             goal,
             concurrency: policy.concurrency.unwrap_or(1),
+            drains: policy.drains,
             usual_spacing: memory.usual_spacing(),
             invisible_is_stale: memory.unseen.is_some() && busy::still_for(memory, seen.time) >= policy.busy_timeout,
         };
@@ -67,7 +68,7 @@ fn serve(counted: u64, depth: u64, policy: &Policy, seen: &Observation, activity
         let held = u64::from(holding) * u64::from(concurrency);
         backlog.recommend_beside(busy, counted.min(depth.saturating_sub(held)).max(visible), current)
     } else if seen.ends_itself
-        || (activity.occupied == current && !backlog_is_served && backlog.needs(counted) > current)
+        || (activity.occupied >= current && !backlog_is_served && backlog.needs(counted) > current)
     {
         // The tolerance would leave the last few messages waiting until a busy replica is done, however long that takes.
         backlog.recommend_beside(0, counted, current)

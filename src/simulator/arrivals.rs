@@ -4,8 +4,8 @@ use std::f64::consts::TAU;
 
 use super::world::Message;
 
-/// The spread of work per message, which is log-normal.
-const SIGMA: f64 = 0.5;
+/// Work per message is log-normal. This is its sigma, unless the user gives another.
+pub const USUAL_SPREAD: f64 = 0.5;
 
 /// So many arrivals in so many seconds from `start`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,13 +16,15 @@ pub struct Bucket {
 }
 
 /// Arrivals fall uniformly at random within their bucket. The same seed gives the same messages.
-pub fn messages(buckets: &[Bucket], mean_work: f64, seed: u64) -> Vec<Message> {
+pub fn messages(buckets: &[Bucket], mean_work: f64, spread: f64, seed: u64) -> Vec<Message> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut one = |bucket: &Bucket| {
+        // The Box-Muller transform makes a normal number from two uniform ones.
         let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos();
         Message {
             arrival: bucket.start + random.f64() * bucket.seconds,
-            work: mean_work * (SIGMA * normal - SIGMA * SIGMA / 2.0).exp(),
+            // Half the variance is taken off, so that the spread does not change the mean.
+            work: mean_work * (spread * normal - spread * spread / 2.0).exp(),
         }
     };
     let mut messages: Vec<Message> =

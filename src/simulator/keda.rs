@@ -7,8 +7,11 @@ use serde::Serialize;
 use super::world::{Outcome, World};
 use crate::scaling::Observation;
 
+/// How many settings tuning tries.
+pub const CANDIDATES: u64 = 120;
+/// The HPA keeps the count while the depth is within this share of what that count serves.
 const TOLERANCE: f64 = 0.1;
-/// KEDA's own polling. The HPA reads the queue on every tick.
+/// KEDA reads the queue this often, to move between 0 and 1. The HPA reads it on every tick.
 const POLLING_SECONDS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -27,7 +30,7 @@ impl Settings {
         Self { queue_length: 5.0, window: 300.0, min: 0, max, behavior: false }
     }
 
-    /// The 120 settings that tuning chooses from.
+    /// The settings that tuning chooses from.
     fn candidates(concurrency: u32, max: u32) -> impl Iterator<Item = Self> {
         let lengths =
             [0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0].map(|factor| factor * f64::from(concurrency));
@@ -53,12 +56,12 @@ impl Settings {
     }
 }
 
-pub const CANDIDATES: u64 = 120;
-
+/// The state of KEDA and its HPA during one run.
 pub struct Keda {
     settings: Settings,
     /// The HPA's recent proposals that may yet be the highest, with their times.
     proposals: VecDeque<(f64, u32)>,
+    /// When a poll last found a message. The cooldown runs from here.
     last_active: f64,
     next_poll: f64,
 }
@@ -98,6 +101,7 @@ impl Keda {
         self.proposals.push_back((now, proposal));
         let highest = self.proposals[0].1;
         let desired = if behavior {
+            // The default policies let the pool double, or grow by four if that is more.
             current.clamp(proposal, highest).min((current * 2).max(current + 4))
         } else {
             // The highest is not capped at the current count, so one spike goes on doubling the pool after it has passed.

@@ -15,13 +15,17 @@ use serde::Serialize;
 use crate::scaling::{Memory, Observation, Policy, decide};
 use chart::Series;
 use keda::Keda;
-use world::{Outcome, World};
+use world::{Outcome, ScaleIn, World};
 
 const CHART_POINTS: f64 = 400.0;
+/// Progress is counted in runs of KEDA, and the policy's run takes about as long as this many of them.
+const STEPS_OF_OUR_RUN: f64 = 10.0;
 
+/// One row of the comparison.
 #[derive(Serialize)]
 pub struct Run {
     pub name: &'static str,
+    pub scale_in: ScaleIn,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keda_settings: Option<keda::Settings>,
     #[serde(flatten)]
@@ -31,39 +35,48 @@ pub struct Run {
 }
 
 /// Runs the policy, then KEDA as its owner would have set it, then KEDA tuned in hindsight if there is a goal to tune for.
+/// KEDA cannot drain, so beside a world that does, both of its runs are repeated with a grace period that cuts off no job.
 /// `progress` is given the share that is done.
 pub fn compare(world: &World, policy: &Policy, tune_for: Option<f64>, progress: &mut dyn FnMut(f64)) -> Vec<Run> {
-    // One run of ours takes about as long as ten of KEDA's.
-    let steps = 11.0 + tune_for.map_or(0.0, |_| keda::CANDIDATES as f64);
+    let mut peers = vec![(ScaleIn::Grace, "KEDA model", "KEDA model, tuned")];
+    if world.scale_in == ScaleIn::Drain {
+        peers.push((ScaleIn::Patient, "KEDA model, patient", "KEDA model, patient, tuned"));
+    }
+    let steps = STEPS_OF_OUR_RUN + peers.len() as f64 * (1.0 + tune_for.map_or(0.0, |_| keda::CANDIDATES as f64));
     let mut memory = Memory::default();
-    let ours = record("queue-scaler", world, |seen| {
-        progress((seen.time.since(world.epoch).as_secs_f64() / world.length()).min(1.0) * 10.0 / steps);
+    let mut runs = vec![record("queue-scaler", world, |seen| {
+        progress((seen.time.since(world.epoch).as_secs_f64() / world.length()).min(1.0) * STEPS_OF_OUR_RUN / steps);
         let decision;
         (decision, memory) = decide(policy, &memory, seen);
         decision.desired
-    });
+    })];
 
-    let mut plain = keda::Settings { min: policy.min, ..keda::Settings::defaults(policy.max) };
+    let mut untuned = keda::Settings { min: policy.min, ..keda::Settings::defaults(policy.max) };
     if policy.wait.is_none() {
-        plain.queue_length = policy.backlog.queue_length.into();
-        plain.window = policy.scale_in_delay.map_or(plain.window, |delay| delay.as_secs_f64());
+        untuned.queue_length = policy.backlog.queue_length.into();
+        untuned.window = policy.scale_in_delay.map_or(untuned.window, |delay| delay.as_secs_f64());
     }
-    let mut done = 11.0;
-    let tuned = tune_for.and_then(|goal| {
-        keda::Settings::tune(world, policy.max, goal, || {
-            done += 1.0;
-            progress(done / steps);
-        })
-    });
-    let model = |name, settings| {
-        let mut keda = Keda::new(settings);
-        Run { keda_settings: Some(settings), ..record(name, world, |seen| keda.observe(seen, world)) }
+    let mut done = STEPS_OF_OUR_RUN;
+    let mut count_step = || {
+        done += 1.0;
+        progress(done / steps);
     };
-    let mut runs = vec![ours, model("KEDA model", plain)];
-    runs.extend(tuned.map(|settings| model("KEDA model, tuned", settings)));
+    for (scale_in, name, tuned_name) in peers {
+        let world = &World { scale_in, ..*world };
+        runs.push(record_keda(name, world, untuned));
+        count_step();
+        let tuned = tune_for.and_then(|goal| keda::Settings::tune(world, policy.max, goal, &mut count_step));
+        runs.extend(tuned.map(|settings| record_keda(tuned_name, world, settings)));
+    }
     runs
 }
 
+fn record_keda(name: &'static str, world: &World, settings: keda::Settings) -> Run {
+    let mut keda = Keda::new(settings);
+    Run { keda_settings: Some(settings), ..record(name, world, |seen| keda.observe(seen, world)) }
+}
+
+/// Runs a controller, and keeps what the chart needs.
 fn record(name: &'static str, world: &World, mut controller: impl FnMut(&Observation) -> u32) -> Run {
     let mut series = Series::new((world.length() / CHART_POINTS).max(world.tick));
     let outcome = world.run(|seen| {
@@ -75,5 +88,5 @@ fn record(name: &'static str, world: &World, mut controller: impl FnMut(&Observa
         );
         desired
     });
-    Run { name, keda_settings: None, outcome, series }
+    Run { name, scale_in: world.scale_in, keda_settings: None, outcome, series }
 }

@@ -89,7 +89,7 @@ pub fn parse(text: &str) -> Result<Trace, String> {
             &format!("is also the time of line {}; give each time once, in UTC", points[index].2.line),
         ));
     }
-    // Rows that are left out are quiet time, not a longer bucket.
+    // A bucket lasts no longer than the usual gap between rows, because rows that are left out stand for quiet time.
     gaps.sort_by(f64::total_cmp);
     let usual = count_column.map_or(0.0, |_| gaps.get(gaps.len() / 4).copied().unwrap_or(1.0));
     let start = points[0].0;
@@ -179,7 +179,7 @@ fn columns(header: Option<&Row>, rows: &[Row]) -> Result<(usize, Option<usize>),
     }
 }
 
-/// Spreadsheets also write `1 200` and `1.2E+03`.
+/// Reads a count of messages, which spreadsheets also write as `1 200` or `1.2E+03`.
 fn count(cell: &str) -> Result<u32, String> {
     let cell: String = cell.split_whitespace().collect();
     let spelled_out = cell

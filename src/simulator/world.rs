@@ -8,12 +8,12 @@ use serde::Serialize;
 use crate::scaling::{Observation, PEEK_SIZE};
 use crate::time::Time;
 
-/// A replica that is removed while busy runs, and is paid for, until its work ends or this much longer.
+/// Kubernetes gives a pod this many seconds to stop, unless it is told otherwise.
 const GRACE: f64 = 30.0;
 /// A run goes on this long after the last arrival, so that the cost of scaling in late is counted.
-const TAIL: f64 = 900.0;
+const RUN_ON: f64 = 900.0;
 /// Settings that leave messages waiting for ever, such as a pause, end the run after this long.
-const MAX_TAIL: f64 = 7.0 * 86_400.0;
+const MAX_RUN_ON: f64 = 7.0 * 86_400.0;
 
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -23,16 +23,30 @@ pub struct Workers {
     pub startup: f64,
 }
 
+/// What a scale-in does to the replicas that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ScaleIn {
+    /// The newest go, busy or not, and work that outlasts 30 seconds of grace is interrupted.
+    Grace,
+    /// The newest go, busy or not, with a grace period so long that all their work finishes.
+    Patient,
+    /// Idle replicas are asked first. Each leaves once it holds no message, and can be recalled until then.
+    Drain,
+}
+
 #[derive(Clone, Copy)]
 pub struct Message {
     pub arrival: f64,
     pub work: f64,
 }
 
+#[derive(Clone, Copy)]
 pub struct World<'a> {
     /// In order of arrival.
     pub messages: &'a [Message],
     pub workers: Workers,
+    pub scale_in: ScaleIn,
     pub tick: f64,
     /// The wall-clock time of second zero, for scheduled floors.
     pub epoch: Time,
@@ -40,7 +54,7 @@ pub struct World<'a> {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
-    /// Slot-seconds paid over seconds of work. 1 is the limit.
+    /// Slot-seconds paid over seconds of work. It is 1 if no paid time was idle.
     pub cost: f64,
     pub replica_hours: f64,
     pub wait_p50: f64,
@@ -64,23 +78,29 @@ enum Event {
 #[derive(Default)]
 struct Replica {
     ready: bool,
-    removed: bool,
+    /// It was removed or is draining, so it takes no more messages.
+    leaving: bool,
     /// Each message in hand, and when it was taken.
     working: Vec<(usize, f64)>,
 }
 
-struct Run<'a> {
+/// The state of one run.
+struct Simulation<'a> {
     world: &'a World<'a>,
     /// Ordered by time, which is kept as the bits of the float, because those of a non-negative float sort as it does.
     events: BinaryHeap<Reverse<(u64, Event)>>,
     replicas: Vec<Replica>,
-    /// The replicas asked for, oldest first.
+    /// The replicas that are asked for. A scale-in takes them from the end, where new ones are added.
     pool: Vec<usize>,
+    /// How many of the pool are ready.
     ready: u32,
+    /// The replicas that were asked to leave the pool, and are still paid for.
+    draining: Vec<usize>,
     /// Free slots by replica, longest free first.
     free: VecDeque<usize>,
     visible: VecDeque<usize>,
     arrived: usize,
+    /// The wait of each message that has finished.
     waits: Vec<f64>,
     paid_seconds: f64,
     outcome: Outcome,
@@ -89,16 +109,18 @@ struct Run<'a> {
 impl World<'_> {
     /// How long a run lasts if the workers keep up.
     pub fn length(&self) -> f64 {
-        self.messages.last().map_or(0.0, |message| message.arrival) + TAIL
+        self.messages.last().map_or(0.0, |message| message.arrival) + RUN_ON
     }
 
+    /// Runs to the end. At each tick, `controller` is given what it would see, and returns the count that it wants.
     pub fn run(&self, mut controller: impl FnMut(&Observation) -> u32) -> Outcome {
-        let mut run = Run {
+        let mut run = Simulation {
             world: self,
             events: BinaryHeap::new(),
             replicas: Vec::new(),
             pool: Vec::new(),
             ready: 0,
+            draining: Vec::new(),
             free: VecDeque::new(),
             visible: VecDeque::new(),
             arrived: 0,
@@ -110,18 +132,19 @@ impl World<'_> {
         loop {
             let now = ticks * self.tick;
             run.advance_to(now);
-            if now >= self.length() + if run.waits.len() == self.messages.len() { 0.0 } else { MAX_TAIL } {
+            if now >= self.length() + if run.waits.len() == self.messages.len() { 0.0 } else { MAX_RUN_ON } {
                 return run.finish(now);
             }
+            run.release_drained();
             run.observe(now, &mut seen);
             run.resize(controller(&seen) as usize, now);
-            run.paid_seconds += run.pool.len() as f64 * self.tick;
+            run.paid_seconds += (run.pool.len() + run.draining.len()) as f64 * self.tick;
             ticks += 1.0;
         }
     }
 }
 
-impl Run<'_> {
+impl Simulation<'_> {
     fn schedule(&mut self, time: f64, event: Event) {
         self.events.push(Reverse((time.to_bits(), event)));
     }
@@ -137,30 +160,38 @@ impl Run<'_> {
                 self.visible.push_back(self.arrived);
                 self.arrived += 1;
             } else if let Some(Reverse((_, event))) = self.events.pop() {
-                self.happen(event);
+                self.apply(event);
             }
             self.dispatch(now);
         }
     }
 
-    fn happen(&mut self, event: Event) {
+    fn apply(&mut self, event: Event) {
         match event {
-            Event::Ready { replica } if self.replicas[replica].removed => {}
+            Event::Ready { replica } if self.replicas[replica].leaving => self.replicas[replica].ready = true,
             Event::Ready { replica } => {
-                (self.replicas[replica].ready, self.ready) = (true, self.ready + 1);
-                self.free.extend(std::iter::repeat_n(replica, self.world.workers.concurrency as usize));
+                self.replicas[replica].ready = true;
+                self.offer_slots(replica);
             }
             Event::Finished { replica, message } => {
-                let Replica { working, removed, .. } = &mut self.replicas[replica];
+                let Replica { working, leaving, .. } = &mut self.replicas[replica];
                 // The replica no longer holds the message if a scale-in interrupted it.
                 let Some(index) = working.iter().position(|(held, _)| *held == message) else { return };
                 self.waits.push(working.swap_remove(index).1 - self.world.messages[message].arrival);
-                self.free.extend((!*removed).then_some(replica));
+                self.free.extend((!*leaving).then_some(replica));
             }
             Event::Reappears { message } => self.visible.push_back(message),
         }
     }
 
+    /// Counts a replica of the pool as ready, and lets its empty slots take messages.
+    fn offer_slots(&mut self, replica: usize) {
+        let empty = self.world.workers.concurrency as usize - self.replicas[replica].working.len();
+        self.free.extend(std::iter::repeat_n(replica, empty));
+        self.ready += 1;
+    }
+
+    /// Hands waiting messages to free slots.
     fn dispatch(&mut self, now: f64) {
         while let (Some(&replica), Some(&message)) = (self.free.front(), self.visible.front()) {
             self.free.pop_front();
@@ -174,6 +205,7 @@ impl Run<'_> {
         seen.time = Time(self.world.epoch.0 + (now * 1000.0).round() as i64);
         seen.depth = Some((self.arrived - self.waits.len()) as u64);
         (seen.replicas, seen.ready) = (self.pool.len() as u32, Some(self.ready));
+        seen.draining = self.draining.len() as u32;
         let ages = seen.peeked_ages.get_or_insert_default();
         ages.clear();
         ages.extend(
@@ -184,30 +216,68 @@ impl Run<'_> {
     fn resize(&mut self, count: usize, now: f64) {
         self.outcome.changes += u64::from(count != self.pool.len());
         self.outcome.peak_replicas = self.outcome.peak_replicas.max(count as u32);
+        self.recall(count.saturating_sub(self.pool.len()), now);
         while self.pool.len() < count {
             self.pool.push(self.replicas.len());
             self.schedule(now + self.world.workers.startup, Event::Ready { replica: self.replicas.len() });
             self.replicas.push(Replica::default());
         }
         if self.pool.len() > count {
-            self.pool.split_off(count).into_iter().for_each(|replica| self.remove(replica, now));
-            self.free.retain(|replica| !self.replicas[*replica].removed);
+            if self.world.scale_in == ScaleIn::Drain {
+                // The end of the pool goes: idle replicas, then starting ones, then those with the fewest messages.
+                self.pool.sort_by_key(|index| {
+                    let Replica { ready, working, .. } = &self.replicas[*index];
+                    (Reverse(working.len()), *ready, *index)
+                });
+            }
+            self.pool.split_off(count).into_iter().for_each(|replica| self.take_out(replica, now));
+            self.free.retain(|replica| !self.replicas[*replica].leaving);
         }
     }
 
+    fn take_out(&mut self, replica: usize, now: f64) {
+        self.replicas[replica].leaving = true;
+        self.ready -= u32::from(self.replicas[replica].ready);
+        match self.world.scale_in {
+            ScaleIn::Grace => self.remove(replica, now, GRACE),
+            ScaleIn::Patient => self.remove(replica, now, f64::INFINITY),
+            ScaleIn::Drain => self.draining.push(replica),
+        }
+    }
+
+    /// Takes up to `most` draining replicas back into the pool, those that are ready first.
+    fn recall(&mut self, most: usize, now: f64) {
+        if most == 0 {
+            return;
+        }
+        self.draining.sort_by_key(|index| (self.replicas[*index].ready, Reverse(self.replicas[*index].working.len())));
+        for replica in self.draining.split_off(self.draining.len().saturating_sub(most)) {
+            self.replicas[replica].leaving = false;
+            self.pool.push(replica);
+            if self.replicas[replica].ready {
+                self.offer_slots(replica);
+            }
+        }
+        self.dispatch(now);
+    }
+
+    /// A replica that is still starting cannot yet say that it holds no message, so it stays until it is ready.
+    fn release_drained(&mut self) {
+        self.draining.retain(|index| !self.replicas[*index].ready || !self.replicas[*index].working.is_empty());
+    }
+
     /// Removes a replica, busy or not. Work that outlasts the grace is lost, and its message becomes visible again later.
-    fn remove(&mut self, replica: usize, now: f64) {
+    fn remove(&mut self, replica: usize, now: f64, grace: f64) {
         let World { messages, workers, .. } = self.world;
-        let Replica { ready, removed, working } = &mut self.replicas[replica];
-        (*removed, self.ready) = (true, self.ready - u32::from(*ready));
+        let working = &mut self.replicas[replica].working;
         self.paid_seconds +=
-            working.iter().map(|(message, taken)| taken + messages[*message].work - now).fold(0.0, f64::max).min(GRACE);
+            working.iter().map(|(message, taken)| taken + messages[*message].work - now).fold(0.0, f64::max).min(grace);
         let interrupted: Vec<_> =
-            working.extract_if(.., |(message, taken)| *taken + messages[*message].work > now + GRACE).collect();
+            working.extract_if(.., |(message, taken)| *taken + messages[*message].work > now + grace).collect();
         for (message, taken) in interrupted {
             self.outcome.interruptions += 1;
             let visibility_timeout = (4.0 * workers.mean_work).max(60.0);
-            self.schedule((taken + visibility_timeout).max(now + GRACE), Event::Reappears { message });
+            self.schedule((taken + visibility_timeout).max(now + grace), Event::Reappears { message });
         }
     }
 

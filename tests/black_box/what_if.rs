@@ -148,3 +148,41 @@ fn simulate_works_with_no_settings_and_refuses_what_it_cannot_run() {
         assert_eq!(rig.run(&["simulate", "--trace", "t.csv"]).says(&[why]).code, 2);
     }
 }
+
+#[test]
+fn simulate_with_draining_cuts_off_no_job_and_shows_keda_with_both_kinds_of_grace() {
+    let settings = [("SCALER_WAIT_GOAL", "20m"), ("SCALER_MESSAGE_DURATION", "15m")];
+    let args = ["simulate", "--shape", "sparse", "--length", "6h", "--spread", "1"];
+    let rig = offline(&settings);
+    let result = rig.run(&[&args[..], &["--drain", "--json", "--svg", "chart.svg"]].concat()).json();
+    let runs = result["runs"].as_array().unwrap();
+    let kinds: Vec<&Value> = runs.iter().map(|run| &run["scale_in"]).collect();
+    assert_eq!(kinds, ["drain", "grace", "grace", "patient", "patient"]);
+    assert_eq!([0, 3, 4].map(|index| &runs[index]["interruptions"]), [0; 3]);
+    assert!(runs[1]["interruptions"].as_u64() > Some(0) && result["spread"] == 1.0, "{result}");
+    let names = ["queue-scaler", "KEDA model, tuned", "KEDA model, patient, tuned"];
+    says(&std::fs::read_to_string(rig.folder.path().join("chart.svg")).unwrap(), &names);
+
+    let by_setting = offline(&settings).with("SCALER_DRAIN", "true");
+    assert_eq!(by_setting.run(&[&args[..], &["--json"]].concat()).json(), result);
+    by_setting.run(&[&args[..], &["--no-tuning"]].concat()).says(&["KEDA model, patient", "queue-scaler drains"]);
+}
+
+#[test]
+fn simulate_refuses_a_spread_that_is_out_of_range() {
+    for spread in ["-1", "4", "NaN", "wide"] {
+        assert_eq!(offline(&[]).run(&["simulate", "--spread", spread]).says(&["--spread", "from 0 to 3"]).code, 2);
+    }
+}
+
+#[test]
+fn replay_counts_the_messages_that_draining_replicas_hold() {
+    let rig = offline(&[
+        ("SCALER_MAX_REPLICAS", "100"),
+        ("SCALER_DRAIN", "true"),
+        ("SCALER_QUEUE_LENGTH_STRATEGY", "visibleonly"),
+        ("SCALER_CONCURRENCY", "1"),
+    ]);
+    let line = json!({"time": 1800000015, "depth": 6, "peeked_ages": [9], "replicas": 2, "ready": 2, "draining": 3});
+    assert_eq!(gists(&replay(&rig, &[], line.to_string().as_bytes()).stdout)[0][0], 6);
+}

@@ -9,7 +9,7 @@ use crate::scaling::{Memory, Observation, decide};
 use crate::settings::policy_from;
 use crate::simulator::arrivals;
 use crate::simulator::shape::Shape;
-use crate::simulator::world::{Workers, World};
+use crate::simulator::world::{ScaleIn, Workers, World};
 use crate::state::fingerprint;
 use crate::time::Time;
 
@@ -26,7 +26,7 @@ enum Twist {
 fn run(shape: Shape, [work, concurrency, startup, goal, max, tick]: [u32; 6], twist: Twist) -> String {
     let mut buckets = shape.buckets(7);
     buckets.retain(|bucket| bucket.start < if matches!(shape, Shape::Sparse) { 60_000.0 } else { 7000.0 });
-    let messages = arrivals::messages(&buckets, work.into(), 7);
+    let messages = arrivals::messages(&buckets, work.into(), arrivals::USUAL_SPREAD, 7);
     let workers = Workers { mean_work: work.into(), concurrency, startup: startup.into() };
     let values = [goal, concurrency, max].map(|value| value.to_string());
     let policy = policy_from(&[
@@ -37,24 +37,25 @@ fn run(shape: Shape, [work, concurrency, startup, goal, max, tick]: [u32; 6], tw
     ]);
 
     let (mut memory, mut reasons, mut said) = (Memory::default(), BTreeMap::<_, u32>::new(), String::new());
-    let outcome = World { messages: &messages, workers, tick: tick.into(), epoch: Time(0) }.run(|seen| {
-        let (mut seen, second): (Observation, _) = (seen.clone(), seen.time.0 / 1000);
-        match twist {
-            Twist::NoReadyCount => seen.ready = None,
-            Twist::Delayed => {
-                seen.peeked_ages.iter_mut().flatten().for_each(|age| *age += 600);
-                seen.depth = seen.depth.map(|depth| depth + if (1000..4600).contains(&second) { 400 } else { 0 });
+    let outcome = World { messages: &messages, workers, scale_in: ScaleIn::Grace, tick: tick.into(), epoch: Time(0) }
+        .run(|seen| {
+            let (mut seen, second): (Observation, _) = (seen.clone(), seen.time.0 / 1000);
+            match twist {
+                Twist::NoReadyCount => seen.ready = None,
+                Twist::Delayed => {
+                    seen.peeked_ages.iter_mut().flatten().for_each(|age| *age += 600);
+                    seen.depth = seen.depth.map(|depth| depth + if (1000..4600).contains(&second) { 400 } else { 0 });
+                }
+                Twist::Flaky if second % 990 == 900 => seen.depth = None,
+                Twist::Flaky if second % 1500 > 1380 => seen.ready = seen.ready.map(|ready| ready / 2),
+                _ => {}
             }
-            Twist::Flaky if second % 990 == 900 => seen.depth = None,
-            Twist::Flaky if second % 1500 > 1380 => seen.ready = seen.ready.map(|ready| ready / 2),
-            _ => {}
-        }
-        let decision;
-        (decision, memory) = decide(&policy, &memory, &seen);
-        *reasons.entry(decision.reason.code()).or_default() += 1;
-        said += &decision.message;
-        decision.desired
-    });
+            let decision;
+            (decision, memory) = decide(&policy, &memory, &seen);
+            *reasons.entry(decision.reason.code()).or_default() += 1;
+            said += &decision.message;
+            decision.desired
+        });
     let (cost, wait, changes) = (outcome.cost, outcome.wait_p95, outcome.changes);
     format!(
         "{shape:?} {work}s x{concurrency} start {startup}s goal {goal}s {twist:?}: cost {cost:.3}, wait {wait:.0}s, {changes} changes, {reasons:?}, words {:08x}\n",

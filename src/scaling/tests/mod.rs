@@ -2,6 +2,7 @@
 
 mod busy;
 mod controls;
+mod draining;
 mod golden;
 mod hpa_cases;
 mod properties;

@@ -4,7 +4,7 @@ use super::Pool;
 use super::site::Site;
 use crate::scaling::{Memory, decide};
 use crate::settings::policy_from;
-use crate::simulator::world::{Message, Outcome, Workers, World};
+use crate::simulator::world::{Message, Outcome, ScaleIn, Workers, World};
 use crate::time::Time;
 
 const USUAL: [(&str, &str); 3] = [("WAIT_GOAL", "60"), ("MESSAGE_DURATION", "10"), ("STARTUP_TIME", "30")];
@@ -13,7 +13,7 @@ const USUAL: [(&str, &str); 3] = [("WAIT_GOAL", "60"), ("MESSAGE_DURATION", "10"
 fn simulate(settings: &[(&str, &str)], messages: &[Message], workers: Workers) -> (Outcome, Vec<String>) {
     let policy = policy_from(&[settings, &[("MAX_REPLICAS", "300")]].concat());
     let (mut memory, mut said) = (Memory::default(), Vec::new());
-    let outcome = World { messages, workers, tick: 15.0, epoch: Time(0) }.run(|seen| {
+    let outcome = World { messages, workers, scale_in: ScaleIn::Grace, tick: 15.0, epoch: Time(0) }.run(|seen| {
         let decision;
         (decision, memory) = decide(&policy, &memory, seen);
         said.push(decision.message);
@@ -24,8 +24,8 @@ fn simulate(settings: &[(&str, &str)], messages: &[Message], workers: Workers) -
 
 /// An hour of messages at random times.
 fn an_hour_of(per_second: u64, work: f64) -> Vec<Message> {
-    use crate::simulator::arrivals::{Bucket, messages};
-    messages(&[Bucket { start: 0.0, seconds: 3600.0, count: per_second * 3600 }], work, 1)
+    use crate::simulator::arrivals::{Bucket, USUAL_SPREAD, messages};
+    messages(&[Bucket { start: 0.0, seconds: 3600.0, count: per_second * 3600 }], work, USUAL_SPREAD, 1)
 }
 
 #[test]

@@ -79,7 +79,9 @@ pub struct Sample {
     time: Time,
     pub(super) spacing: f64,
     pub(super) waiting: f64,
+    /// This includes the messages that draining replicas hold.
     pub(super) in_flight: f64,
+    /// The slots that take messages, which those of draining replicas do not.
     slots: f64,
     /// The longest wait so far. A retried or delayed message is older than its wait, which cannot have begun before
     /// the queue was last clear.
@@ -94,6 +96,7 @@ pub struct Sample {
 pub struct Context<'a> {
     pub goal: &'a WaitGoal,
     pub concurrency: u32,
+    pub drains: bool,
     pub usual_spacing: Duration,
     /// The invisible messages have not changed for `BUSY_TIMEOUT`, so none of them is in flight.
     pub invisible_is_stale: bool,
@@ -208,17 +211,23 @@ impl LoadEstimator {
         let seconds = before.map_or(0.0, |before| seen.time.since(before).as_secs_f64());
         let peek = seen.peek().unwrap_or(Peek { visible: 0, invisible: 0, full: true });
         let holding = peek.invisible.saturating_sub(self.parked.count()).div_ceil(context.concurrency.into());
-        let holding = u32::try_from(holding).unwrap_or(u32::MAX);
+        let holding = u32::try_from(holding).unwrap_or(u32::MAX).saturating_sub(seen.draining);
         let evidence = match seen.ready {
             Some(ready) => Evidence::Exactly(ready),
-            // While messages wait, every ready slot holds one.
-            None if peek.visible > 0 && !peek.full => Evidence::Exactly(holding),
+            // While messages wait, every ready slot holds one. Draining replicas hold an unknown share of them.
+            None if peek.visible > 0 && !peek.full && seen.draining == 0 => Evidence::Exactly(holding),
             None => Evidence::AtLeast(holding),
         };
+        if context.drains {
+            self.pipeline.follow_drains(seen, self.startup(context.goal));
+        } else {
+            self.pipeline.draining = 0;
+        }
         self.pipeline.update(seen, before, evidence, self.startup(context.goal));
 
         let slots = u64::from(self.pipeline.ready) * u64::from(context.concurrency);
-        let beyond_slots = peek.invisible.saturating_sub(slots);
+        let all_slots = slots.saturating_add(u64::from(seen.draining) * u64::from(context.concurrency));
+        let beyond_slots = peek.invisible.saturating_sub(all_slots);
         if !peek.full {
             // Delayed messages also outnumber the slots, but their number does not grow as workers take messages.
             let grew = f64::from(slots > 0 && beyond_slots > self.parked.count());
@@ -236,7 +245,7 @@ impl LoadEstimator {
             self.parked.postpone_halving();
         }
         let active = self.parked.subtract_from(depth, parked, peek.full, seen.time);
-        let in_flight = active.saturating_sub(peek.visible).min(slots);
+        let in_flight = active.saturating_sub(peek.visible).min(all_slots);
         let waiting = if peek.full { (active - in_flight).max(peek.visible) } else { peek.visible };
         self.backlogged = if waiting == 0 { 0.0 } else { self.backlogged + seconds };
 
@@ -275,7 +284,7 @@ impl LoadEstimator {
         let (started, finished) = (interval.started(), interval.finished());
         // Even if every slot was busy throughout, the messages that both started and finished took no longer in all.
         let most_worked = before.slots.max(now.slots) * seconds;
-        let gone = before.waiting - now.in_flight;
+        let gone = before.waiting - now.in_flight.min(now.slots);
         let emptied = before.waiting > 0.0 && now.waiting == 0.0 && most_worked > 0.0;
         if emptied && gone >= CONVINCING_MESSAGES && most_worked < FAR_SHORTER * gone * self.work(goal) {
             // The queue may never build up again, so this is the only chance to learn that the work is short.
@@ -287,7 +296,8 @@ impl LoadEstimator {
         if before.waiting == 0.0 || ages_mislead || before.slots != now.slots || self.is_stalled(goal) {
             return;
         }
-        let available = before.in_flight * seconds;
+        // A draining replica starts no message when it finishes one, so its time is left out along with its messages.
+        let available = before.in_flight.min(before.slots) * seconds;
         let peeked_span = before.true_oldest + now.true_oldest;
         let (worked, finished) = if started < before.waiting {
             (available, finished)

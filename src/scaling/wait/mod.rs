@@ -91,9 +91,11 @@ struct Beliefs<'a> {
 
 impl WaitGoal {
     /// The delay grows with the work time, which makes the load noisy, and with the start-up time, which makes a wrong
-    /// scale-in slow to undo.
-    pub(super) fn scale_in_delay(&self, estimator: &LoadEstimator) -> Duration {
-        seconds(DELAY_PER_WORK * estimator.work(self) + DELAY_PER_STARTUP * estimator.startup(self))
+    /// scale-in slow to undo. With draining, the work time is left out, because a busy replica that was asked to leave
+    /// works on, and can be recalled for about that long.
+    pub(super) fn scale_in_delay(&self, estimator: &LoadEstimator, drains: bool) -> Duration {
+        let per_work = if drains { 0.0 } else { DELAY_PER_WORK };
+        seconds(per_work * estimator.work(self) + DELAY_PER_STARTUP * estimator.startup(self))
     }
 
     /// How long the load must be watched before replicas that we did not ask for may go.
@@ -251,8 +253,10 @@ impl<'a> Beliefs<'a> {
         } else {
             format!("expected wait {} with {}", span(seconds(wait)), count(desired, "replica"))
         };
+        let draining =
+            if pipeline.draining > 0 { format!(" beside {} draining", pipeline.draining) } else { "".into() };
         let message = format!(
-            "{waiting} waiting, {:.2} arriving a second, {work:.1}s of work each; {} ready and {} on the way, {} to start; {expected}, goal {}",
+            "{waiting} waiting, {:.2} arriving a second, {work:.1}s of work each; {} ready and {} on the way{draining}, {} to start; {expected}, goal {}",
             self.estimator.load.max(0.0) / work,
             pipeline.ready,
             current - pipeline.ready,

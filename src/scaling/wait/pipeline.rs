@@ -23,6 +23,12 @@ pub struct Pipeline {
     /// The last tick showed for certain that the oldest order was not ready.
     #[serde(skip_serializing_if = "is_default")]
     watched: bool,
+    /// Replicas that were asked to leave, and that a scale-out would recall.
+    #[serde(skip_serializing_if = "is_default")]
+    pub draining: u32,
+    /// If some of those were still starting: when they were ordered.
+    #[serde(skip_serializing_if = "is_default")]
+    draining_order: Option<Time>,
 }
 
 /// What a tick shows of the ready count.
@@ -42,7 +48,7 @@ impl Pipeline {
                 seen.replicas.saturating_sub(self.orders.iter().map(|(_, count)| *count).fold(0, u32::saturating_add));
             self.ready = self.ready.min(seen.ready.unwrap_or(u32::MAX)).min(still_running);
         }
-        let known = self.orders.iter().map(|(_, count)| *count).fold(self.ready, u32::saturating_add);
+        let known = self.replicas();
         match (seen.replicas.checked_sub(known), before) {
             (Some(0), _) => {}
             (Some(_), None) => (self.ready, self.orders) = (seen.replicas, Vec::new()),
@@ -80,6 +86,35 @@ impl Pipeline {
         }
     }
 
+    fn replicas(&self) -> u32 {
+        self.orders.iter().map(|(_, count)| *count).fold(self.ready, u32::saturating_add)
+    }
+
+    /// Moves replicas out of the pool as they are drained, and back as they are recalled, so that neither is mistaken
+    /// for a crash or timed as a start-up. With `DRAIN`, this comes before `update`.
+    pub fn follow_drains(&mut self, seen: &Observation, startup: f64) {
+        let (known, was_draining) = (self.replicas(), std::mem::replace(&mut self.draining, seen.draining));
+        self.draining_order.take_if(|asked| seen.time.since(*asked).as_secs_f64() > startup || was_draining == 0);
+        if seen.replicas < known {
+            // A drain takes idle replicas before those that are starting, so the ready count shows which ones went.
+            let left = known - seen.replicas;
+            let were_ready = seen.ready.map_or(0, |ready| self.ready.saturating_sub(ready).min(left));
+            self.ready -= were_ready;
+            if seen.draining > 0 && were_ready < left {
+                self.draining_order = self.orders.last().map(|(asked, _)| *asked).or(self.draining_order);
+            }
+            return;
+        }
+        let recalled = (seen.replicas - known).min(was_draining);
+        let are_ready = seen.ready.map_or(recalled, |ready| ready.saturating_sub(self.ready).min(recalled));
+        self.ready += are_ready;
+        // Without such an order, the others were already being removed, and new replicas were ordered in their place.
+        if let Some(asked) = self.draining_order.filter(|_| are_ready < recalled) {
+            self.orders.push((asked, recalled - are_ready));
+            self.orders.sort_by_key(|(asked, _)| *asked);
+        }
+    }
+
     /// Removes replicas as a scale-in does: those on their way, newest first, and then ready ones.
     fn cancel(&mut self, mut count: u32) {
         for (_, left) in self.orders.iter_mut().rev() {
@@ -102,13 +137,14 @@ impl Pipeline {
     }
 
     /// For a pool of `replicas`, each batch as the seconds until it is ready and its size: first the ready replicas,
-    /// then those on their way, then any that would have to be ordered now.
+    /// then those on their way, then those that would be recalled, then any that would have to be ordered now.
     pub fn arrivals(&self, replicas: u32, now: Time, startup: f64) -> impl Iterator<Item = (f64, f64)> {
         let ordered = self
             .orders
             .iter()
             .map(move |(asked, count)| ((startup - now.since(*asked).as_secs_f64()).max(0.0), *count));
-        let all = [(0.0, self.ready)].into_iter().chain(ordered).chain([(startup, u32::MAX)]);
+        let recalled = (0.0, self.draining);
+        let all = [(0.0, self.ready)].into_iter().chain(ordered).chain([recalled, (startup, u32::MAX)]);
         all.scan(replicas, |left, (delay, count)| {
             let taken = count.min(*left);
             *left -= taken;

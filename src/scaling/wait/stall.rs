@@ -20,6 +20,8 @@ const MAX_TRIAL_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// The count during a stall, and at the tick when a trial replica ends one. `None` leaves the count to the forecast.
 pub fn respond(context: &Context, estimator: &mut LoadEstimator, seen: &Observation) -> Option<Choice> {
+    // A scale-out recalls draining replicas first, so a trial replica is a new one only if it comes on top of them.
+    let seen = &seen.with_draining_recalled();
     let (goal, now, current) = (context.goal, seen.time, seen.replicas);
     let first_interval = seconds(estimator.startup(goal) + estimator.patience(goal));
     let counted = seen.peek().filter(|peek| !peek.full);
@@ -138,7 +140,7 @@ impl Stuck {
         if let Some(in_flight) = in_flight {
             self.holding = self.holding.min(narrow(in_flight / u64::from(concurrency)));
             // If the other replicas cannot hold all that is in flight, some of the empty ones have begun to work.
-            let at_work = narrow(in_flight.div_ceil(concurrency.into()));
+            let at_work = narrow(in_flight.div_ceil(concurrency.into())).saturating_sub(seen.draining);
             self.empty = self.empty.min(seen.replicas.saturating_sub(self.unready).saturating_sub(at_work));
         }
         self

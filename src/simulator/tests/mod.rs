@@ -1,5 +1,7 @@
 //! The simulated world, and whole runs of the wait goal in it.
 
+mod draining;
+
 use super::shape::Shape;
 use super::world::{Message, Workers};
 use super::*;
@@ -7,7 +9,13 @@ use crate::settings::policy_from;
 use crate::time::Time;
 
 fn world(messages: &[Message], startup: f64, tick: f64) -> World<'_> {
-    World { messages, workers: Workers { mean_work: 10.0, concurrency: 1, startup }, tick, epoch: Time(0) }
+    World {
+        messages,
+        workers: Workers { mean_work: 10.0, concurrency: 1, startup },
+        scale_in: ScaleIn::Grace,
+        tick,
+        epoch: Time(0),
+    }
 }
 
 #[test]
@@ -34,7 +42,7 @@ fn a_pool_that_never_starts_ends_the_run_with_its_messages_unfinished() {
 
 /// With no starting estimates.
 fn wait_goal(shape: Shape, goal: &str, startup: f64, tick: f64, has_ready_count: bool) -> (Outcome, Outcome) {
-    let messages = arrivals::messages(&shape.buckets(1), 10.0, 1);
+    let messages = arrivals::messages(&shape.buckets(1), 10.0, arrivals::USUAL_SPREAD, 1);
     let (world, policy) =
         (world(&messages, startup, tick), policy_from(&[("WAIT_GOAL", goal), ("MAX_REPLICAS", "300")]));
     let mut memory = Memory::default();

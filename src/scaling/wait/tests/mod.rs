@@ -16,8 +16,13 @@ fn look(estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32])
 /// The same, with this many replicas requested.
 fn look_at(replicas: u32, estimator: &mut LoadEstimator, second: i64, unpeeked: u64, ages: &[u32]) -> Sample {
     let goal = WaitGoal { goal: Duration::from_secs(60), estimates: Estimates { work: None, startup: None } };
-    let context =
-        Context { goal: &goal, concurrency: 1, usual_spacing: Duration::from_secs(15), invisible_is_stale: false };
+    let context = Context {
+        goal: &goal,
+        concurrency: 1,
+        drains: false,
+        usual_spacing: Duration::from_secs(15),
+        invisible_is_stale: false,
+    };
     let depth = unpeeked + ages.len() as u64;
     let seen = Observation {
         time: Time::from_seconds(second),
