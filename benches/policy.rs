@@ -1,6 +1,11 @@
 //! Scores the wait goal against tuned KEDA on a folder of traces, through the real `simulate` command.
 //!
 //! `cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--seed N]`
+//!
+//! `cargo bench --bench policy -- FOLDER --drain [--seed N]` measures draining instead, with long and uneven jobs.
+
+#[path = "policy/draining.rs"]
+mod draining;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -82,7 +87,7 @@ fn main() {
     let has = |flag: &str| args.iter().any(|arg| arg == flag);
     let Some(folder) = args.first().and_then(|folder| std::fs::canonicalize(folder).ok()) else {
         return eprintln!(
-            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--seed N]"
+            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--drain] [--seed N]"
         );
     };
     let files = std::fs::read_dir(folder).expect("a folder").flatten().map(|file| file.path());
@@ -90,6 +95,12 @@ fn main() {
         files.filter(|path| path.extension().is_some_and(|extension| extension == "csv")).collect();
     traces.sort();
     let value = |flag: &str| args.iter().skip_while(|arg| *arg != flag).nth(1).map(String::as_str);
+    if has("--drain") {
+        return draining::run(
+            &traces,
+            value("--seed").map_or(1, |seed| seed.parse().expect("a whole number as the seed")),
+        );
+    }
     let set = SETS
         .iter()
         .position(|(name, ..)| *name == value("--set").unwrap_or("main"))
