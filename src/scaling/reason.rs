@@ -58,6 +58,7 @@ reasons! {
     DryRun = "dry-run",
     // What the tick is waiting for.
     OperationPending = "operation-pending",
+    Draining = "draining",
     Unconfirmed = "unconfirmed",
     Deferred = "deferred",
     AnotherInstance = "another-instance",

@@ -2,6 +2,7 @@
 //!
 //! A released format must open, whole, in every later release: add optional fields, or raise `VERSION` and migrate.
 
+mod drain;
 mod fingerprint;
 pub mod history;
 pub mod report;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use drain::Drain;
 pub use fingerprint::fingerprint;
 use history::History;
 use report::Report;
@@ -93,7 +95,17 @@ pub struct Entry {
     /// When someone else undid a scale-in, within the last hour.
     #[serde(skip_serializing_if = "is_default")]
     pub reversals: Vec<Time>,
+    /// Only for a scaler that drains.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain: Option<Drain>,
     pub history: History,
+}
+
+impl Entry {
+    /// The count that the target is believed to have.
+    pub fn count(&self) -> Option<u32> {
+        self.drain.as_ref().and_then(|drain| drain.count).or(self.memory.replicas())
+    }
 }
 
 /// The queues that the last tick did not read.

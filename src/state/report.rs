@@ -42,6 +42,9 @@ pub struct ScalerReport {
     pub depth: Option<u64>,
     pub current: Option<u32>,
     pub ready: Option<u32>,
+    /// With `DRAIN`: instances that were asked to leave and are not gone yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub draining: Option<u32>,
     pub desired: Option<u32>,
     pub action: Action,
     /// The target accepted the change. False for a hold, a dry run and a write that failed.
@@ -88,6 +91,7 @@ impl ScalerReport {
             depth: None,
             current: None,
             ready: None,
+            draining: None,
             desired: None,
             action: Action::Hold,
             applied: false,

@@ -12,7 +12,7 @@ use crate::azure::Azure;
 use crate::azure::http::{Http, Transport};
 use crate::azure::identity::{Holder, Selector};
 use crate::azure::network::Network;
-use crate::azure::storage::{Blob, Queues};
+use crate::azure::storage::{Blob, Queues, WorkerBlobs};
 use crate::scaling::Reason;
 use crate::settings::{Settings, Vars};
 use crate::state::report::{Identity, Report, ScalerReport};
@@ -51,6 +51,7 @@ pub struct App {
 pub(crate) struct Clients {
     pub azure: Azure,
     pub blob: Blob,
+    pub workers: WorkerBlobs,
     /// By account index.
     pub queues: Vec<Queues>,
     pub(super) read_timeout: Duration,
@@ -89,6 +90,7 @@ impl App {
             let blob = Blob::new(&azure, app.state_account.clone(), &app.state_name);
             let queues = settings.accounts.iter().map(|account| Queues::new(&azure, account.clone())).collect();
             Clients {
+                workers: WorkerBlobs::new(&azure, app.workers_account.clone(), &app.state_name),
                 azure,
                 blob,
                 queues,

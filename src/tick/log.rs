@@ -20,7 +20,7 @@ pub fn write(report: &Report, previous: &Report, plans: &Plans, every_decision: 
         {
             tracing::warn!(event = "warning", scaler = row.name, "{warning}");
         }
-        let gist = |row: &ScalerReport| (row.current, row.desired, row.reason, row.error.is_some());
+        let gist = |row: &ScalerReport| (row.current, row.desired, row.draining, row.reason, row.error.is_some());
         if !every_decision && !row.applied && before.is_some_and(|before| gist(before) == gist(row)) {
             continue;
         }
@@ -31,6 +31,8 @@ pub fn write(report: &Report, previous: &Report, plans: &Plans, every_decision: 
                 line.extend(fields.into_iter().filter(|(key, _)| key != "name" && key != "warnings"));
             }
         }
+        // The row also counts the instances that are being deleted, which the decision was not told about.
+        line.extend(seen.filter(|_| row.draining.is_some()).map(|seen| ("draining".into(), seen.draining.into())));
         let fields = Value::Object(line);
         tracing::info!(event = "decision", %fields);
     }

@@ -6,6 +6,7 @@
 mod app;
 mod backoff;
 mod budget;
+mod drain;
 mod entries;
 mod execute;
 mod log;
@@ -61,7 +62,7 @@ impl App {
         }
 
         // 5. Execute the plans.
-        let outcomes = execute::all(&clients.azure, &tick, &plans, deadline).await;
+        let outcomes = execute::all(clients, &tick, &plans, deadline).await;
 
         // 6. Record what came of them. With nothing to write, the commit has said it all.
         let report = if plans.has_writes() || plans.store != Store::Up {

@@ -20,7 +20,9 @@ pub enum Doubt {
 
 /// Returns the count to decide from, and the doubt if that is not the count that was read.
 pub fn believe(entry: &Entry, read: u32, is_busy: bool, now: Time) -> (u32, Option<Doubt>) {
-    let Some(remembered) = entry.memory.replicas().filter(|_| !entry.memory.expects(read)) else { return (read, None) };
+    let Some(remembered) = entry.count().filter(|_| entry.drain.is_some() || !entry.memory.expects(read)) else {
+        return (read, None);
+    };
     if entry.operation.as_ref().is_some_and(|operation| trails(operation, read, is_busy, now)) {
         return (remembered, Some(Doubt::Trailing(read)));
     }

@@ -10,8 +10,10 @@ use std::time::Duration;
 
 pub use count::Doubt;
 
+use super::drain::{self, LATEST_LANDING, Pool};
 use super::store::Loaded;
 use super::{Clients, Trigger, backoff, budget, starts};
+use crate::azure::Failure;
 use crate::azure::targets::Reading;
 use crate::scaling::Observation;
 use crate::settings::Scaler;
@@ -30,6 +32,11 @@ pub struct Observed {
     /// The count to decide from: the one read if it is believed, or else the one remembered. `None` if there is neither.
     pub count: Option<u32>,
     pub doubt: Option<Doubt>,
+    /// How many of that count were asked to leave, and how many of those the target calls ready.
+    pub draining: u32,
+    draining_and_ready: u32,
+    /// The instances and their workers' blobs, if this tick listed them.
+    pub listing: Option<Result<Pool, Failure>>,
     /// Why an earlier change, which the target had accepted, failed in the end.
     pub failed_operation: Option<String>,
     trigger: Trigger,
@@ -44,11 +51,26 @@ pub async fn all(
     trigger: Trigger,
 ) -> Vec<Observed> {
     let demands = queues::observe(&clients.queues, scalers, &mut state.scalers, loaded.clock.now()).await;
+    for (scaler, entry) in scalers.iter().zip(&mut state.scalers) {
+        entry.drain = drain::settings_of(scaler).map(|_| entry.drain.take().unwrap_or_default());
+    }
     let unread = |((scaler, entry), demand): ((&Scaler, &Entry), Demand)| {
         // With no target there is nothing to read, and the count is whatever was last advised.
         let reading = scaler.target.is_none().then(|| Reading::of_count(entry.memory.replicas().unwrap_or(0)));
-        let count = reading.as_ref().map(|reading| reading.current).or(entry.memory.replicas());
-        Observed { demand, reading, count, doubt: None, failed_operation: None, trigger }
+        let count = reading.as_ref().map(|reading| reading.current).or(entry.count());
+        let draining = entry.drain.as_ref().map_or(0, |drain| drain.draining.min(count.unwrap_or(0)));
+        let (doubt, listing, failed_operation) = (None, None, None);
+        Observed {
+            demand,
+            reading,
+            count,
+            doubt,
+            draining,
+            draining_and_ready: draining,
+            listing,
+            failed_operation,
+            trigger,
+        }
     };
     let mut observed: Vec<Observed> = scalers.iter().zip(&state.scalers).zip(demands).map(unread).collect();
 
@@ -58,7 +80,7 @@ pub async fn all(
         budget::assume_spent(&mut state.budgets, scalers.iter().filter_map(|scaler| scaler.target.as_ref()), now);
     }
     state.scalers.iter_mut().for_each(|entry| drop_expired(entry, now));
-    targets::observe(&clients.azure, scalers, &mut observed, state, &loaded.clock).await;
+    targets::observe(clients, scalers, &mut observed, state, &loaded.clock).await;
     observed
 }
 
@@ -71,6 +93,11 @@ fn drop_expired(entry: &mut Entry, now: Time) {
     };
     entry.paced.retain_mut(|change| is_recent(&mut change.at));
     entry.reversals.retain_mut(is_recent);
+    if let Some(drain) = &mut entry.drain {
+        let has_passed = |sent: Time| now.since(sent).max(sent.since(now)) > LATEST_LANDING;
+        drain.unsure_removal.take_if(|sent| has_passed(*sent));
+        drain.unsure_scale_out.take_if(|(sent, _)| has_passed(*sent));
+    }
 }
 
 impl Observed {
@@ -79,9 +106,22 @@ impl Observed {
         self.demand.was_passed_over()
     }
 
+    pub fn pool(&self) -> Option<&Pool> {
+        self.listing.as_ref()?.as_ref().ok()
+    }
+
+    /// The replicas that are at work, or on their way to it.
+    pub fn serving(&self) -> Option<u32> {
+        Some(self.count? - self.draining)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.demand.depth.is_some() && !self.demand.unreached && self.demand.failure.is_none()
+    }
+
     /// The input of the decision. `None` if the target has never been read.
     pub fn observation(&self, scaler: &Scaler, entry: &Entry, now: Time) -> Option<Observation> {
-        let partial = self.demand.depth.is_some() && (self.demand.unreached || self.demand.failure.is_some());
+        let partial = self.demand.depth.is_some() && !self.is_complete();
         let peeked = scaler.policy.needs_peek() && self.demand.depth.is_some();
         Some(Observation {
             time: now,
@@ -91,9 +131,9 @@ impl Observed {
             newly_unread: partial && self.demand.newly_unread,
             peeked_ages: peeked.then(|| self.demand.ages.clone()),
             peeks: (peeked && self.demand.queues > 1).then_some(self.demand.peeks),
-            replicas: self.count?,
-            ready: entry.last_read.ready,
-            draining: 0,
+            replicas: self.serving()?,
+            ready: entry.last_read.ready.map(|ready| ready.saturating_sub(self.draining_and_ready)),
+            draining: self.draining,
             lowest: entry.last_read.lowest,
             highest: entry.last_read.highest,
             ends_itself: starts::are_used_by(scaler),

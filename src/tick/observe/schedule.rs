@@ -58,15 +58,18 @@ fn rotated(index: usize, count: usize, now: Time) -> usize {
     (index + ((fraction * count as u64) >> 32) as usize) % count
 }
 
-struct Candidate<'a> {
-    index: usize,
-    target: &'a Target,
+pub struct Candidate<'a> {
+    /// The scaler's index.
+    pub index: usize,
+    pub target: &'a Target,
+    /// Its instances and their workers' blobs are to be listed too.
+    pub lists_workers: bool,
     need: Need,
     read: Read,
 }
 
-/// The targets to read, by their scaler's index, in order, and as many as the request budget allows.
-pub fn targets<'a>(scalers: &'a [Scaler], observed: &[Observed], state: &State, now: Time) -> Vec<(usize, &'a Target)> {
+/// The targets to read, in order, and as many as the request budget allows.
+pub fn targets<'a>(scalers: &'a [Scaler], observed: &[Observed], state: &State, now: Time) -> Vec<Candidate<'a>> {
     let mut alike: HashMap<(&str, Kind), u32> = HashMap::new();
     let targets = || scalers.iter().enumerate().filter_map(|(index, scaler)| Some((index, scaler.target.as_ref()?)));
     targets().for_each(|(_, target)| *alike.entry((&target.id.subscription, target.id.kind)).or_default() += 1);
@@ -82,18 +85,18 @@ pub fn targets<'a>(scalers: &'a [Scaler], observed: &[Observed], state: &State, 
         }
         let requests = target.profile().read_cost.max(entry.last_read.calls).min(MAX_READ_COST);
         let read = Read { requests, polls: entry.operation.as_ref().is_some_and(|last| last.poll_url.is_some()) };
-        let need = need(&scalers[index], entry, &observed[index], now);
+        let (need, goes_in) = need(&scalers[index], entry, &observed[index], now);
+        let lists_workers = entry.drain.as_ref().is_some_and(|drain| goes_in || !drain.is_settled);
         let spacing = || routine_spacing(target, read, alike[&(&*target.id.subscription, target.id.kind)]);
         let is_due = || scalers.len() <= SMALL_APP || tried(index).is_none_or(|tried| now.since(tried) >= spacing());
         if need != Need::Routine || is_due() {
-            waiting.push(Candidate { index, target, need, read });
+            waiting.push(Candidate { index, target, lists_workers, need, read });
         }
     }
     waiting.sort_by_key(|candidate| (tried(candidate.index), rotated(candidate.index, scalers.len(), now)));
 
     let mut left = state.budgets.clone();
-    let affordable = in_turn(waiting).into_iter().filter(|candidate| reserve(&mut left, candidate, now));
-    affordable.map(|candidate| (candidate.index, candidate.target)).collect()
+    in_turn(waiting).into_iter().filter(|candidate| reserve(&mut left, candidate, now)).collect()
 }
 
 /// Each candidate takes the better of two places: its place by urgency, and a multiple of its place by waiting time.
@@ -106,15 +109,16 @@ fn in_turn(longest_waiting_first: Vec<Candidate>) -> Vec<Candidate> {
 }
 
 /// Sets aside the requests for a read, and for the write that should follow it. Returns whether there were enough.
-fn reserve(left: &mut Budgets, &Candidate { target, need, read, .. }: &Candidate, now: Time) -> bool {
-    // A read for a change that cannot be written would be wasted.
-    let writes = u32::from(need == Need::Change);
+fn reserve(left: &mut Budgets, &Candidate { target, need, read, lists_workers, .. }: &Candidate, now: Time) -> bool {
+    // A read for a change that cannot be written would be wasted. A drain has work to do without writing to the target.
+    let writes = u32::from(need == Need::Change && !lists_workers);
     if budget::writes_left(left, target) < writes {
         return false;
     }
     for bucket in target.buckets() {
         // With very frequent ticks, watching a target must not use up the reads that changing it will need.
-        let kept = if bucket.is_per_target && need != Need::Change { bucket.reads.burst / 2.0 } else { 0.0 };
+        let kept =
+            if bucket.is_per_target && need != Need::Change && !lists_workers { bucket.reads.burst / 2.0 } else { 0.0 };
         let level = budget::level(left, bucket, target, now);
         if level.reads - read.cost(bucket) < kept {
             // Cheaper reads further back must not take what this one is waiting for.
@@ -134,24 +138,30 @@ fn routine_spacing(target: &Target, read: Read, alike: u32) -> Duration {
     Duration::from_secs_f64(shared.map(seconds).fold(0.0, f64::max)).max(MIN_ROUTINE_SPACING)
 }
 
-fn need(scaler: &Scaler, entry: &Entry, observed: &Observed, now: Time) -> Need {
-    // A crowd of broken targets must not go ahead of the sound ones.
-    if entry.last_read.trouble.is_some() {
-        return Need::FollowUp;
-    }
-    let Some(seen) = observed.observation(scaler, entry, now) else {
-        return if observed.demand.depth > Some(0) && !scaler.dry_run { Need::Change } else { Need::FirstSight };
+/// Also returns whether a scale-in is wanted, going by the remembered count.
+fn need(scaler: &Scaler, entry: &Entry, observed: &Observed, now: Time) -> (Need, bool) {
+    let seen = observed.observation(scaler, entry, now);
+    let desired = seen.as_ref().map(|seen| propose(&scaler.policy, &entry.memory, seen).0.desired);
+    let need = match &seen {
+        // A crowd of broken targets must not go ahead of the sound ones.
+        _ if entry.last_read.trouble.is_some() => Need::FollowUp,
+        None if observed.demand.depth > Some(0) && !scaler.dry_run => Need::Change,
+        None => Need::FirstSight,
+        Some(seen) => {
+            // Runs end by themselves, so a remembered count of them says little. A lower count may be true, and need mending.
+            let may_change = (seen.ends_itself && seen.depth > Some(0)) || entry.last_read.lower.is_some();
+            let changes = may_change || seen.draining > 0 || desired != Some(seen.replicas);
+            let is_unsettled = entry.operation.is_some()
+                || entry.busy_since.is_some()
+                || entry.drain.as_ref().is_some_and(|drain| !drain.is_settled)
+                || seen.ready.is_some_and(|ready| ready < seen.replicas)
+                || (seen.ends_itself && seen.replicas > 0);
+            match (changes, scaler.dry_run || entry.backoff.is_some()) {
+                (true, false) => Need::Change,
+                _ if changes || is_unsettled => Need::FollowUp,
+                _ => Need::Routine,
+            }
+        }
     };
-    // Runs end by themselves, so a remembered count of them says little. A lower count may be true, and need mending.
-    let may_change = (seen.ends_itself && seen.depth > Some(0)) || entry.last_read.lower.is_some();
-    let changes = may_change || propose(&scaler.policy, &entry.memory, &seen).0.desired != seen.replicas;
-    let is_unsettled = entry.operation.is_some()
-        || entry.busy_since.is_some()
-        || seen.ready.is_some_and(|ready| ready < seen.replicas)
-        || (seen.ends_itself && seen.replicas > 0);
-    match (changes, scaler.dry_run || entry.backoff.is_some()) {
-        (true, false) => Need::Change,
-        _ if changes || is_unsettled => Need::FollowUp,
-        _ => Need::Routine,
-    }
+    (need, desired < seen.map(|seen| seen.replicas))
 }

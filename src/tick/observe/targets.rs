@@ -1,21 +1,25 @@
 //! Reads the targets that the schedule chose, follows their operations, and notes what later ticks must know.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Observed;
 use super::count::{self, Doubt};
-use super::{Observed, schedule};
+use super::schedule::{self, Candidate};
 use crate::azure::operation::Progress;
+use crate::azure::storage::WorkerState;
 use crate::azure::targets::{Provisioning, Reading, Refusal, Session, Target};
-use crate::azure::{Azure, Failure, Fault, concurrent};
+use crate::azure::{Failure, Fault, concurrent, within};
 use crate::scaling::Reason;
 use crate::settings::{MAX_READ_TIME, Scaler};
 use crate::state::{Budget, Entry, LastRead, State};
 use crate::tick::budget::{self, Read};
+use crate::tick::drain::Pool;
 use crate::tick::plan::MAX_OPERATION_TIME;
 use crate::tick::store::StoreClock;
-use crate::tick::{backoff, starts};
+use crate::tick::{Clients, backoff, starts};
 use crate::time::Time;
 
 const WIDTH: usize = 64;
@@ -25,11 +29,12 @@ const START_WITHIN: Duration = Duration::from_secs(5);
 struct Answers {
     progress: Option<Progress>,
     reading: Result<Reading, Failure>,
+    listing: Option<Result<Pool, Failure>>,
     read: Read,
 }
 
 pub async fn observe(
-    azure: &Azure,
+    clients: &Clients,
     scalers: &[Scaler],
     observed: &mut [Observed],
     state: &mut State,
@@ -37,7 +42,10 @@ pub async fn observe(
 ) {
     let chosen = schedule::targets(scalers, observed, state, clock.now());
     let entries = &state.scalers;
-    let ask = async |(index, target)| (index, target, ask(azure, target, &entries[index]).await);
+    let ask = async |Candidate { index, target, lists_workers, .. }| {
+        let workers_of = lists_workers.then_some(&*scalers[index].name);
+        (index, target, ask(clients, target, &entries[index], workers_of).await)
+    };
     let answered = concurrent::run(chosen, WIDTH, Instant::now() + START_WITHIN, &ask).await;
 
     let now = clock.now();
@@ -46,15 +54,20 @@ pub async fn observe(
         let budget = budget::of_subscription(&mut state.budgets, target, now);
         let mut notes = Notes { entry: &mut state.scalers[index], budget, observed: &mut observed[index], now };
         match answers.reading {
-            Ok(reading) => notes.take_reading(&scalers[index], reading, answers.progress, answers.read.requests),
+            Ok(reading) => {
+                notes.take_reading(&scalers[index], reading, answers.progress, answers.read.requests);
+                notes.take_listing(answers.listing);
+            }
             Err(failure) => notes.take_failure(failure),
         }
     }
     budget::skip_to(&mut state.budgets, now);
 }
 
-async fn ask(azure: &Azure, target: &Target, entry: &Entry) -> Answers {
-    let mut session = Session::new(azure, target, Instant::now() + MAX_READ_TIME);
+/// `workers_of` names the scaler, if its workers are to be listed.
+async fn ask(clients: &Clients, target: &Target, entry: &Entry, workers_of: Option<&str>) -> Answers {
+    let deadline = Instant::now() + MAX_READ_TIME;
+    let mut session = Session::new(&clients.azure, target, deadline);
     (session.notes, session.skips_ready) = (entry.last_read.notes.clone(), entry.ready_backoff.is_some());
     // The poll comes first, so that the count read is never older than the news that an operation ended.
     let progress = match entry.operation.as_ref().and_then(|operation| operation.poll_url.as_deref()) {
@@ -65,8 +78,14 @@ async fn ask(azure: &Azure, target: &Target, entry: &Entry) -> Answers {
         Some(Progress::Unknown(failure)) if matches!(failure.fault, Fault::Throttled { .. }) => Err(failure.clone()),
         _ => session.read().await,
     };
+    let mut listing = None;
+    if let (Ok(reading), Some(scaler), Some(memory)) = (&reading, workers_of, &entry.drain) {
+        let blobs = within(deadline.saturating_duration_since(Instant::now()), clients.workers.list(scaler));
+        let listed = futures::try_join!(session.instances(reading), blobs);
+        listing = Some(listed.map(|(instances, blobs)| Pool::new(instances, blobs, memory)));
+    }
     let polls = progress.is_some();
-    Answers { progress, reading, read: Read { requests: session.calls().saturating_sub(polls.into()), polls } }
+    Answers { progress, reading, listing, read: Read { requests: session.calls().saturating_sub(polls.into()), polls } }
 }
 
 /// Where the answers about one target are noted.
@@ -129,6 +148,27 @@ impl Notes<'_> {
             notes: reading.notes.take(),
         };
         (self.observed.count, self.observed.doubt, self.observed.reading) = (Some(count), doubt, Some(reading));
+    }
+
+    /// Works out how many replicas are draining. Without a listing, it is as many as there were.
+    fn take_listing(&mut self, listing: Option<Result<Pool, Failure>>) {
+        let (Some(drain), Some(count)) = (&mut self.entry.drain, self.observed.count) else { return };
+        // Instances that were removed from outside leave their blobs behind.
+        drain.is_settled &= drain.count <= Some(count);
+        drain.count = Some(count);
+        drain.draining = drain.draining.min(count);
+        self.observed.draining_and_ready = drain.draining;
+        match &listing {
+            Some(Ok(pool)) => {
+                let doomed: HashSet<&String> =
+                    pool.blobs().filter(|blob| blob.state == WorkerState::Doomed).map(|blob| &blob.name).collect();
+                drain.removed.retain(|name, _| doomed.contains(name));
+                (drain.draining, self.observed.draining_and_ready) = (pool.draining(count), pool.draining_and_ready());
+            }
+            Some(Err(failure)) => _ = backoff::throttled(&mut self.entry.backoff, self.budget, failure, self.now),
+            None => {}
+        }
+        (self.observed.draining, self.observed.listing) = (drain.draining, listing);
     }
 
     fn take_failed_operation(&mut self, failure: Failure) {

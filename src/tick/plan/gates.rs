@@ -10,8 +10,8 @@ use crate::display::format::span;
 use crate::scaling::{Pause, Reason};
 use crate::state::{Backoff, Blocks};
 use crate::tick::observe::Doubt;
-use crate::tick::starts;
 use crate::tick::store::Store;
+use crate::tick::{drain, starts};
 use crate::time::Time;
 use Verdict::{Hold, Pass, Shrink};
 
@@ -23,6 +23,8 @@ pub(super) const GATES: &[fn(&Situation, Option<Change>) -> Verdict] = &[
     target_not_read,
     dry_run,
     unconfirmed_count,
+    removal_under_way,
+    drain_stopped,
     failed_writes,
     contested,
     operation_pending,
@@ -105,6 +107,42 @@ fn unconfirmed_count(at: &Situation, change: Option<Change>) -> Verdict {
         Doubt::Trailing(read) => (read, format!("the target still reads {read} after the change to {count}")),
     };
     if change.is_some_and(|change| change.to > read.max(count)) { Pass } else { Hold(why(Reason::Unconfirmed, clause)) }
+}
+
+/// A count is absolute. Written during a removal, or below the number that run, it lets the platform pick who goes.
+fn removal_under_way(at: &Situation, change: Option<Change>) -> Verdict {
+    let (Some(change), Some(drain)) = (change.filter(|change| change.goes_out()), &at.entry.drain) else { return Pass };
+    let pool = at.observed.pool();
+    let may_still_land = drain.unsure_removal.is_some() && pool.is_none_or(|pool| pool.still_lists(drain));
+    if drain::removal_runs(at.entry) || may_still_land {
+        return Hold(why(Reason::OperationPending, "new instances wait until no removal can be running"));
+    }
+    // A rollout runs more pods than the count for a while, and a higher count takes none of them away.
+    let listed = pool.filter(|pool| pool.instances.obstacle.is_none()).map(|pool| pool.instances.all.iter());
+    let running = listed.map(|all| all.filter(|instance| !instance.is_going).count() as u32);
+    match running.max(drain.unsure_scale_out.map(|(_, count)| count)).filter(|running| *running > change.to) {
+        Some(running) => Hold(why(Reason::Unconfirmed, format!("{running} instances may be running, which is more"))),
+        None => Pass,
+    }
+}
+
+/// Removing an instance that has parked is no part of the decision, so what stops the decision's scale-ins must stop it here.
+fn drain_stopped(at: &Situation, change: Option<Change>) -> Verdict {
+    if at.entry.drain.is_none() || change.is_none_or(Change::goes_out) {
+        return Pass;
+    }
+    let (reason, cause) = match (at.scaler.policy.pause, at.observed.pool()) {
+        (Pause::Both, _) => (Reason::Paused, "scaling is paused"),
+        (Pause::In, _) => (Reason::PausedIn, "scale-in is paused"),
+        _ if at.observed.demand.depth.is_none() => (Reason::DepthUnreadable, "the depth is unknown"),
+        _ if !at.observed.is_complete() => (Reason::DepthPartial, "part of the depth is unknown"),
+        (_, None) => (Reason::Draining, "the instances and their workers have not been listed"),
+        (_, Some(pool)) => match &pool.instances.obstacle {
+            Some(obstacle) => (Reason::OperationPending, obstacle.as_str()),
+            None => return Pass,
+        },
+    };
+    Hold(why(reason, format!("no instance is asked to leave or removed: {cause}")))
 }
 
 fn failed_writes(at: &Situation, change: Option<Change>) -> Verdict {

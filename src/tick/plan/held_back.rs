@@ -27,10 +27,10 @@ pub(super) fn update(at: &Situation, decided: Option<(&Observation, &Decision)>)
     };
     // A write that was accepted is no proof, since some are accepted and never take effect.
     let is_unconfirmed = observed.doubt.is_some() || (observed.reading.is_none() && at.entry.operation.is_some());
-    let earlier = at.entry.held_back.filter(|earlier| is_unconfirmed || observed.count <= earlier.count);
+    let earlier = at.entry.held_back.filter(|earlier| is_unconfirmed || observed.serving() <= earlier.count);
     let earlier = earlier.map(|earlier| HeldBack { since: earlier.since.min(at.now), ..earlier });
     if wants_more {
-        Some(earlier.unwrap_or(HeldBack { since: at.now, count: observed.count }))
+        Some(earlier.unwrap_or(HeldBack { since: at.now, count: observed.serving() }))
     } else {
         earlier.filter(|_| is_unconfirmed || observed.demand.depth.is_none())
     }

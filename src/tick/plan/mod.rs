@@ -8,6 +8,7 @@ use std::collections::HashMap;
 pub use gates::MAX_OPERATION_TIME;
 
 use super::budget;
+use super::drain::{self, Draining, Moves};
 use super::observe::Observed;
 use super::record::Tick;
 use super::starts;
@@ -28,7 +29,10 @@ pub struct Plan {
     /// The memory for the next tick.
     pub memory: Memory,
     pub held_back: Option<HeldBack>,
+    /// What to write to the target. With `DRAIN`, a scale-in is the removal of those in `moves.doom`.
     pub change: Option<Change>,
+    /// What to write to the workers' blobs.
+    pub moves: Moves,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +42,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn between(from: u32, to: u32) -> Option<Self> {
+    pub fn between(from: u32, to: u32) -> Option<Self> {
         (from != to).then_some(Self { from, to })
     }
 
@@ -116,6 +120,7 @@ impl Tick<'_> {
                 budget::spend_writes(&mut left, target, change.requests(scaler), self.now);
                 has_writes = true;
             }
+            has_writes |= !plan.moves.is_empty();
             planned.push((index, plan));
         }
         planned.sort_by_key(|(index, _)| *index);
@@ -124,26 +129,31 @@ impl Tick<'_> {
 }
 
 fn plan(situation: &Situation) -> Plan {
-    let Situation { scaler, entry, observed, now, .. } = *situation;
+    let Situation { scaler, entry, observed, store, now, .. } = *situation;
     let seen = observed.observation(scaler, entry, now).filter(|_| !observed.was_passed_over());
     let (decision, memory) = seen.as_ref().map(|seen| propose(&scaler.policy, &entry.memory, seen)).unzip();
     let held_back = held_back::update(situation, seen.as_ref().zip(decision.as_ref()));
-    let wanted =
-        observed.count.zip(decision.as_ref()).and_then(|(from, decision)| Change::between(from, decision.desired));
+    let counts = observed.count.zip(decision.as_ref().map(|decision| decision.desired));
+    let draining = counts.and_then(|(count, desired)| {
+        let (settings, memory, store_is_up) = (drain::settings_of(scaler)?, entry.drain.as_ref()?, *store == Store::Up);
+        Some(Draining { scaler, settings, entry, memory, observed, count, desired, store_is_up, now })
+    });
+    let wanted = draining.as_ref().map_or(counts.and_then(|(from, to)| Change::between(from, to)), Draining::wanted);
 
     let mut row = first_row(situation);
     if let Some(decision) = decision {
         (row.reason, row.message) = (decision.reason, decision.message);
     }
-    let change = pass_gates(situation, wanted, &mut row);
+    let allowed = pass_gates(situation, wanted, &mut row);
     // A dry run reports the change that it does not make.
-    let shown = if row.reason == Reason::DryRun { wanted } else { change };
+    let shown = if row.reason == Reason::DryRun { wanted } else { allowed };
     row.action = shown.map_or(Action::Hold, |change| Action::between(change.from, change.to));
     row.desired = shown.map(|change| change.to).or(row.current);
-    if let Store::Down(error) = situation.store {
+    let (moves, change) = draining.map_or((Moves::default(), allowed), |draining| draining.moves(allowed, &mut row));
+    if let Store::Down(error) = store {
         row.add_error(error);
     }
-    Plan { row, seen, memory: memory.unwrap_or_else(|| entry.memory.clone()), held_back, change }
+    Plan { row, seen, memory: memory.unwrap_or_else(|| entry.memory.clone()), held_back, change, moves }
 }
 
 /// The row with what was observed, and no decision yet.
@@ -152,8 +162,11 @@ fn first_row(&Situation { scaler, entry, observed, .. }: &Situation) -> ScalerRe
     row.target = Some(scaler.target.as_ref().map_or_else(|| "none".into(), ToString::to_string));
     (row.depth, row.ready) = (observed.demand.depth, entry.last_read.ready);
     row.current = observed.count.filter(|_| !entry.last_read.has_failed());
+    row.draining = scaler.drain.and(row.current).map(|_| observed.draining);
     row.warnings = entry.last_read.warnings.iter().chain(&observed.demand.warning).cloned().collect();
-    let errors = observed.demand.failure.iter().map(|failure| &failure.message).chain(&observed.failed_operation);
+    let failures =
+        observed.demand.failure.iter().chain(observed.listing.iter().filter_map(|listing| listing.as_ref().err()));
+    let errors = failures.map(|failure| &failure.message).chain(&observed.failed_operation);
     errors.for_each(|error| row.add_error(error));
     if observed.demand.depth.is_none() && !observed.was_passed_over() {
         row.explain(Reason::DepthUnreadable, "the depth is unreadable");

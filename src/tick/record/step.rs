@@ -1,36 +1,21 @@
-//! Makes the state that a tick stores, from the state that it observed, its plans, and what came of their writes.
-//!
-//! The commit and the record both start from the same base, so a write that did not happen leaves nothing to take back.
+//! One scaler's entry and report row, given its plan and what came of it.
 
-use super::budget::{self, Budgets};
-use super::execute::{Outcomes, Sent, WriteDeadline};
-use super::observe::Observed;
-use super::plan::MAX_OPERATION_TIME;
-use super::plan::{Change, Plan, Plans, held_back};
-use super::{backoff, starts};
-use crate::azure::targets::Written;
+use crate::azure::targets::{Removal, Written};
 use crate::azure::{Failure, Fault};
 use crate::scaling::Reason;
-use crate::settings::{Scaler, Settings};
-use crate::state::report::{Action, Identity, Report, ScalerReport};
-use crate::state::{self, Entry, Operation, State, Wait};
+use crate::settings::Scaler;
+use crate::state::report::{Action, ScalerReport};
+use crate::state::{self, Drain, Entry, Operation, fingerprint};
+use crate::tick::budget::{self, Budgets};
+use crate::tick::execute::Moved;
+use crate::tick::observe::Observed;
+use crate::tick::plan::{Change, MAX_OPERATION_TIME, Plan};
+use crate::tick::{backoff, drain, starts};
 use crate::time::Time;
-
-/// All that a tick knows once it has observed. Nothing in it changes after that.
-pub struct Tick<'a> {
-    pub settings: &'a Settings,
-    /// The loaded state, with what the observing taught.
-    pub base: State,
-    pub observed: Vec<Observed>,
-    /// The time of the decisions.
-    pub now: Time,
-    pub identity: Identity,
-    pub warnings: Vec<String>,
-}
 
 /// Where a planned write stands.
 #[derive(Clone, Copy)]
-enum Write<'a> {
+pub enum Write<'a> {
     /// It is about to be sent. A tick that is killed leaves this behind, and the next read settles it.
     Pending,
     NotSent,
@@ -39,84 +24,27 @@ enum Write<'a> {
     Failed(&'a Failure, u32),
 }
 
-impl Tick<'_> {
-    pub fn scalers(&self) -> impl Iterator<Item = (&Scaler, &Entry, &Observed)> {
-        let scalers = self.settings.scalers.iter().zip(&self.base.scalers).zip(&self.observed);
-        scalers.map(|((scaler, entry), observed)| (scaler, entry, observed))
-    }
-
-    /// The state to commit before any write is sent. If there are writes, it claims the time to send them.
-    pub fn pending(&self, plans: &Plans, deadline: WriteDeadline) -> State {
-        let mut state = self.state_after(plans, |_| Write::Pending, self.now);
-        state.claim = plans.has_writes().then(|| Wait::new(self.now, deadline.claim_length()));
-        state
-    }
-
-    /// The state to store once the writes are over, which was at `ended`.
-    pub fn recorded(&self, plans: &Plans, outcomes: &Outcomes, ended: Time) -> State {
-        let write = |index| match outcomes.get(&index) {
-            Some(Sent { result: Ok(written), requests }) => Write::Accepted(written, *requests),
-            Some(Sent { result: Err(failure), requests }) => Write::Failed(failure, *requests),
-            None => Write::NotSent,
-        };
-        let mut state = self.state_after(plans, write, ended);
-        budget::skip_to(&mut state.budgets, ended);
-        state
-    }
-
-    fn state_after<'a>(&self, plans: &Plans, write: impl Fn(usize) -> Write<'a>, ended: Time) -> State {
-        let mut state = State::default();
-        (state.woken, state.budgets) = (self.base.woken, self.base.budgets.clone());
-        let mut rows = Vec::with_capacity(plans.each.len());
-        for (index, ((scaler, base, observed), plan)) in self.scalers().zip(&plans.each).enumerate() {
-            let step = Step { scaler, observed, plan, write: write(index), decided: self.now, ended };
-            let (mut entry, mut row) = (step.entry_after(base, &mut state.budgets), step.row());
-            if step.is_final() {
-                let overdue = held_back::error(entry.held_back, &row, self.now).filter(|_| !row.applied);
-                overdue.iter().for_each(|error| row.add_error(error));
-                entry.history.record(&row, self.now, plans.each.len());
-            }
-            state.scalers.push(entry);
-            rows.push(row);
-        }
-        state.scalers.extend(self.base.scalers.iter().skip(rows.len()).cloned());
-        state.report = Report {
-            time: Some(self.now.second()),
-            identity: Some(self.identity.clone()),
-            error: plans.store.error().map(String::from),
-            warnings: self.settings.warnings.iter().chain(&self.warnings).cloned().collect(),
-            scalers: rows.into_iter().chain(broken_rows(self.settings)).collect(),
-        };
-        state
-    }
-}
-
-/// The rows of the scalers whose own settings are wrong.
-pub fn broken_rows(settings: &Settings) -> impl Iterator<Item = ScalerReport> {
-    settings.broken.iter().map(|broken| ScalerReport {
-        error: Some(broken.errors.join("; ")),
-        ..ScalerReport::hold(&broken.name, Reason::BadSettings, "its settings are wrong, so it writes nothing".into())
-    })
-}
-
 /// One scaler's plan, and where its write stands.
-struct Step<'a> {
-    scaler: &'a Scaler,
-    observed: &'a Observed,
-    plan: &'a Plan,
-    write: Write<'a>,
-    decided: Time,
-    ended: Time,
+pub struct Step<'a> {
+    pub scaler: &'a Scaler,
+    pub observed: &'a Observed,
+    pub plan: &'a Plan,
+    /// `None` if no blob of its workers has been written.
+    pub moved: Option<&'a Moved>,
+    pub write: Write<'a>,
+    pub decided: Time,
+    pub ended: Time,
 }
 
 impl Step<'_> {
-    fn is_final(&self) -> bool {
+    pub fn is_final(&self) -> bool {
         self.plan.change.is_none() || self.scaler.target.is_none() || !matches!(self.write, Write::Pending)
     }
 
-    fn entry_after(&self, base: &Entry, budgets: &mut Budgets) -> Entry {
+    pub fn entry_after(&self, base: &Entry, budgets: &mut Budgets) -> Entry {
         let mut entry = Entry { memory: self.plan.memory.clone(), held_back: self.plan.held_back, ..base.clone() };
-        let Some(change) = self.plan.change else { return entry };
+        entry.drain.iter_mut().for_each(|drain| self.note_drain(drain));
+        let Some(change) = self.change() else { return self.note_moves(entry) };
         let Some(target) = &self.scaler.target else {
             // With no target, a change is applied by remembering it.
             entry.memory.ask(change.to, self.decided);
@@ -133,13 +61,64 @@ impl Step<'_> {
             Write::Accepted(written, _) => self.note_accepted(&mut entry, change, written),
             Write::Pending => self.note_unsettled(&mut entry, change),
             Write::Failed(failure, _) if failure.may_have_landed() => self.note_unsettled(&mut entry, change),
-            Write::Failed(..) | Write::NotSent => {}
+            Write::Failed(..) | Write::NotSent => entry = self.note_moves(entry),
         }
         if let Some((failure, unmade)) = self.failure(change) {
             let budget = budget::of_subscription(budgets, target, self.ended);
             backoff::write_failed(&mut entry, budget, unmade.added(), failure, self.ended);
         }
         entry
+    }
+
+    /// The planned change, less the instances that could not be doomed after all.
+    fn change(&self) -> Option<Change> {
+        let change = self.plan.change?;
+        let doomed = self.moved.filter(|_| !self.plan.moves.doom.is_empty()).map(|moved| moved.doomed.len() as u32);
+        doomed.map_or(Some(change), |doomed| Change::between(change.from, change.from - doomed))
+    }
+
+    /// The replicas at work once the target's count is `to`. Those that a removal takes had stopped work before.
+    fn serving_at(&self, to: u32) -> u32 {
+        let (count, serving) = self.observed.count.zip(self.observed.serving()).unwrap_or((to, to));
+        if drain::settings_of(self.scaler).is_none_or(|drain| drain.removal == Removal::Blind) {
+            return to;
+        }
+        let (asked, recalled) = self.moved.map_or((0, 0), |moved| (moved.asked, moved.recalled));
+        (serving + recalled + to.saturating_sub(count)).saturating_sub(asked).min(to)
+    }
+
+    /// Asking and recalling change the replicas at work, though the target's count stays as it is.
+    fn note_moves(&self, mut entry: Entry) -> Entry {
+        let serving = self.observed.count.filter(|_| self.moved.is_some()).map(|count| self.serving_at(count));
+        if let Some(serving) = serving.filter(|serving| Some(*serving) != self.observed.serving()) {
+            entry.memory.ask(serving, self.decided);
+            entry.memory.confirm();
+        }
+        entry
+    }
+
+    fn note_drain(&self, drain: &mut Drain) {
+        let (moves, Some(count)) = (&self.plan.moves, self.observed.count) else { return };
+        (drain.is_settled, drain.asked_all) = (moves.is_settled, moves.asked_all);
+        let (mut reached, mut is_unsure) = (count, false);
+        match self.write {
+            Write::Accepted(written, _) => reached = written.reached,
+            Write::Pending => is_unsure = true,
+            Write::Failed(failure, _) => is_unsure = failure.may_have_landed(),
+            Write::NotSent => {}
+        }
+        (drain.count, drain.draining) = (Some(reached), reached - self.serving_at(reached));
+        match self.change() {
+            Some(change) if change.goes_out() && is_unsure => drain.unsure_scale_out = Some((self.decided, change.to)),
+            Some(change) if !change.goes_out() && is_unsure => drain.unsure_removal = Some(self.ended),
+            _ if reached < count => drain.asked_all = None,
+            _ => {}
+        }
+        // Each that may have been doomed is noted, so that a later instance of the same name can be told from it.
+        let instances = self.observed.pool().map_or(&[][..], |pool| &pool.instances.all);
+        drain
+            .removed
+            .extend(moves.doom.iter().map(|(blob, index)| (blob.name.clone(), fingerprint(&instances[*index].uid))));
     }
 
     /// What ended the write, and the part of the change that was left unmade.
@@ -155,7 +134,7 @@ impl Step<'_> {
 
     /// The write may land or not, so it counts wherever that is the safer guess.
     fn note_unsettled(&self, entry: &mut Entry, change @ Change { from, to }: Change) {
-        entry.memory.ask(to, self.decided);
+        entry.memory.ask(self.serving_at(to), self.decided);
         entry.operation.get_or_insert(Operation { from, to, poll_url: None, unseen_since: None });
         entry.went_in_to = None;
         if starts::are_used_by(self.scaler) {
@@ -167,7 +146,7 @@ impl Step<'_> {
     fn note_accepted(&self, entry: &mut Entry, change: Change, written: &Written) {
         let (from, to) = (change.from, written.reached);
         // It is stamped with the decision's time, as `replay` would stamp it.
-        entry.memory.ask(to, self.decided);
+        entry.memory.ask(self.serving_at(to), self.decided);
         entry.memory.confirm();
         // It is kept even with nothing to poll, so that the next tick reads the target and sees the count for itself.
         entry.operation = written.stopped_by.is_none().then(|| Operation {
@@ -196,9 +175,15 @@ impl Step<'_> {
         }
     }
 
-    fn row(&self) -> ScalerReport {
+    pub fn row(&self) -> ScalerReport {
         let mut row = self.plan.row.clone();
-        let Some(change) = self.plan.change else { return row };
+        self.moved.iter().flat_map(|moved| &moved.failure).for_each(|failure| row.add_error(&failure.message));
+        let Some(change) = self.change() else {
+            if self.plan.change.is_some() {
+                row.explain(Reason::Draining, "none could be marked as doomed, so the next tick looks again");
+            }
+            return row;
+        };
         let reached = match self.write {
             _ if self.scaler.target.is_none() => return ScalerReport { applied: true, ..row },
             Write::Pending => change.to,
@@ -218,7 +203,14 @@ impl Step<'_> {
             }
         };
         (row.action, row.desired) = (Action::between(change.from, reached), Some(reached));
-        self.failure(change).into_iter().for_each(|(failure, _)| explain_failure(&mut row, change, failure));
+        match self.failure(change) {
+            // The target is not yet sure to take the doomed instances and no others, which is part of any drain.
+            Some((failure, _)) if failure.fault == Fault::Busy && !self.plan.moves.doom.is_empty() => {
+                row.explain(Reason::Draining, &failure.message)
+            }
+            Some((failure, _)) => explain_failure(&mut row, change, failure),
+            None => {}
+        }
         row
     }
 }

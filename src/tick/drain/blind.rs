@@ -1,0 +1,66 @@
+//! Draining for an App Service plan. Azure picks the instances that go, so all are parked first, and the survivors released.
+
+use std::time::Duration;
+
+use super::{Blob, DEAD_AFTER, Draining, Moves, Pool, explain};
+use crate::azure::storage::{WorkerBlob, WorkerState};
+use crate::display::format::count;
+use crate::state::report::ScalerReport;
+use crate::tick::plan::Change;
+
+/// A parked worker goes back to work after five minutes. A round that ends by now leaves three for the scale-in itself.
+const MAX_ROUND: Duration = Duration::from_secs(120);
+/// A worker that is finishing a job writes its blob at least this often.
+const HEARTBEAT: Duration = Duration::from_secs(65);
+/// Our own workers write their blob every 15 to 20 seconds while they are parked.
+const PARKED_HEARTBEAT: Duration = Duration::from_secs(40);
+
+pub fn moves(at: &Draining, pool: &Pool, allowed: Option<Change>, row: &mut ScalerReport) -> (Moves, Option<Change>) {
+    let (dead, live): (Vec<&WorkerBlob>, Vec<_>) = pool.strays.iter().partition(|blob| blob.silent_for >= DEAD_AFTER);
+    let (working, asked): (Vec<&WorkerBlob>, Vec<_>) = live.iter().partition(|blob| blob.state.takes_messages());
+    let parked_within =
+        |time| asked.iter().filter(|blob| blob.state == WorkerState::Parked && blob.silent_for <= time).count() as u32;
+    let mut moves = Moves { is_settled: asked.is_empty() && live.len() <= at.count as usize, ..Moves::default() };
+    moves.delete = dead.into_iter().filter(|_| at.store_is_up).map(Blob::from).collect();
+    let scale_out = allowed.filter(|change| change.goes_out());
+    let scale_in = allowed.filter(|change| !change.goes_out());
+    let round = at.memory.asked_all.filter(|began| *began <= at.now && at.now.since(*began) < MAX_ROUND);
+    row.draining = Some(asked.len() as u32);
+
+    if scale_in.is_some() && messages_wait(at) {
+        explain(row, false, "a plan's instances must all park before any goes, so that waits until no message does");
+    } else if scale_in.is_some() && (live.len() as u32) < at.count && round.is_none() {
+        let (live, count) = (live.len(), count(at.count, "instance"));
+        explain(row, false, &format!("only {live} of the plan's {count} have a worker that answers, so none can go"));
+        row.warnings
+            .push("not every instance of the plan has a worker that answers; run doctor to compare the names".into());
+    } else if scale_in.is_some() && (round.is_some() || asked.is_empty()) {
+        let began = round.unwrap_or(at.now);
+        // A blob's time has whole seconds.
+        let parked = parked_within(at.now.since(began) + Duration::from_secs(2));
+        let is_finishing = |blob: &&WorkerBlob| blob.state == WorkerState::Drain && blob.silent_for < HEARTBEAT;
+        (moves.asked_all, moves.is_settled) = (Some(began), false);
+        if working.is_empty() && parked >= at.count && !asked.iter().any(is_finishing) {
+            return (moves, scale_in);
+        }
+        explain(row, false, &format!("asking all {} to park first, and {parked} have", count(at.count, "instance")));
+        moves.ask = working.into_iter().map(Blob::from).collect();
+        row.draining = Some(live.len() as u32);
+        return (moves, None);
+    }
+    // While more are parked than the plan has, some of them are about to be stopped, and none can tell which.
+    if !asked.is_empty() && at.target_is_at_rest() && parked_within(PARKED_HEARTBEAT) <= at.count {
+        moves.recall = asked.into_iter().filter(|blob| blob.state != WorkerState::Doomed).map(Blob::from).collect();
+        row.explain(row.reason, "calling the parked instances back to work");
+        row.draining = Some(0);
+    } else if !asked.is_empty() {
+        explain(row, scale_out.is_some(), "the instances stay parked until those that go are gone");
+    }
+    (moves, scale_out)
+}
+
+/// Without a peek, a message in flight cannot be told from one that waits.
+fn messages_wait(at: &Draining) -> bool {
+    let demand = &at.observed.demand;
+    if at.scaler.policy.needs_peek() { demand.peeks.visible > 0 } else { demand.depth != Some(0) }
+}

@@ -1,0 +1,98 @@
+//! Makes the state that a tick stores, from the state that it observed, its plans, and what came of their writes.
+//!
+//! The commit and the record both start from the same base, so a write that did not happen leaves nothing to take back.
+
+mod step;
+
+use super::budget;
+use super::execute::{Moved, Outcomes, Sent, WriteDeadline};
+use super::observe::Observed;
+use super::plan::{Plans, held_back};
+use crate::scaling::Reason;
+use crate::settings::{Scaler, Settings};
+use crate::state::report::{Identity, Report, ScalerReport};
+use crate::state::{Entry, State, Wait};
+use crate::time::Time;
+use step::{Step, Write};
+
+/// All that a tick knows once it has observed. Nothing in it changes after that.
+pub struct Tick<'a> {
+    pub settings: &'a Settings,
+    /// The loaded state, with what the observing taught.
+    pub base: State,
+    pub observed: Vec<Observed>,
+    /// The time of the decisions.
+    pub now: Time,
+    pub identity: Identity,
+    pub warnings: Vec<String>,
+}
+
+impl Tick<'_> {
+    pub fn scalers(&self) -> impl Iterator<Item = (&Scaler, &Entry, &Observed)> {
+        let scalers = self.settings.scalers.iter().zip(&self.base.scalers).zip(&self.observed);
+        scalers.map(|((scaler, entry), observed)| (scaler, entry, observed))
+    }
+
+    /// The state to commit before any write is sent. If there are writes, it claims the time to send them.
+    pub fn pending(&self, plans: &Plans, deadline: WriteDeadline) -> State {
+        let mut state = self.state_after(plans, |_| (None, Write::Pending), self.now);
+        state.claim = plans.has_writes().then(|| Wait::new(self.now, deadline.claim_length()));
+        state
+    }
+
+    /// The state to store once the writes are over, which was at `ended`.
+    pub fn recorded(&self, plans: &Plans, outcomes: &Outcomes, ended: Time) -> State {
+        let write = |index| match outcomes.get(&index) {
+            Some((moved, Some(Sent { result: Ok(written), requests }))) => {
+                (Some(moved), Write::Accepted(written, *requests))
+            }
+            Some((moved, Some(Sent { result: Err(failure), requests }))) => {
+                (Some(moved), Write::Failed(failure, *requests))
+            }
+            unsent => (unsent.map(|(moved, _)| moved), Write::NotSent),
+        };
+        let mut state = self.state_after(plans, write, ended);
+        budget::skip_to(&mut state.budgets, ended);
+        state
+    }
+
+    fn state_after<'a>(
+        &self,
+        plans: &Plans,
+        write: impl Fn(usize) -> (Option<&'a Moved>, Write<'a>),
+        ended: Time,
+    ) -> State {
+        let mut state = State::default();
+        (state.woken, state.budgets) = (self.base.woken, self.base.budgets.clone());
+        let mut rows = Vec::with_capacity(plans.each.len());
+        for (index, ((scaler, base, observed), plan)) in self.scalers().zip(&plans.each).enumerate() {
+            let (moved, write) = write(index);
+            let step = Step { scaler, observed, plan, moved, write, decided: self.now, ended };
+            let (mut entry, mut row) = (step.entry_after(base, &mut state.budgets), step.row());
+            if step.is_final() {
+                let overdue = held_back::error(entry.held_back, &row, self.now).filter(|_| !row.applied);
+                overdue.iter().for_each(|error| row.add_error(error));
+                entry.history.record(&row, self.now, plans.each.len());
+            }
+            state.scalers.push(entry);
+            rows.push(row);
+        }
+        state.scalers.extend(self.base.scalers.iter().skip(rows.len()).cloned());
+        state.report = Report {
+            time: Some(self.now.second()),
+            identity: Some(self.identity.clone()),
+            error: plans.store.error().map(String::from),
+            warnings: self.settings.warnings.iter().chain(&self.warnings).cloned().collect(),
+            scalers: rows.into_iter().chain(broken_rows(self.settings)).collect(),
+        };
+        state
+    }
+}
+
+/// The rows of the scalers whose own settings are wrong.
+pub fn broken_rows(settings: &Settings) -> impl Iterator<Item = ScalerReport> {
+    settings.broken.iter().map(|broken| ScalerReport {
+        error: Some(broken.errors.join("; ")),
+        ..ScalerReport::hold(&broken.name, Reason::BadSettings, "its settings are wrong, so it writes nothing".into())
+    })
+}
