@@ -43,6 +43,11 @@ pub fn render(status: &Status) -> String {
         of_each(|row| row.current.map(u64::from)),
     );
     family("ready_replicas", "Replicas that are ready.", of_each(|row| row.ready.map(u64::from)));
+    family(
+        "draining_replicas",
+        "Instances asked to leave and not yet gone.",
+        of_each(|row| row.draining.map(u64::from)),
+    );
     family("desired_replicas", "Replicas that the last tick decided on.", of_each(|row| row.desired.map(u64::from)));
     family(
         "failing",

@@ -109,7 +109,9 @@ impl Step<'_> {
         }
         (drain.count, drain.draining) = (Some(reached), reached - self.serving_at(reached));
         match self.change() {
-            Some(change) if change.goes_out() && is_unsure => drain.unsure_scale_out = Some((self.decided, change.to)),
+            Some(change) if change.goes_out() && is_unsure => {
+                (drain.unsure_scale_out, drain.is_settled) = (Some((self.decided, change.to)), false)
+            }
             Some(change) if !change.goes_out() && is_unsure => drain.unsure_removal = Some(self.ended),
             _ if reached < count => drain.asked_all = None,
             _ => {}

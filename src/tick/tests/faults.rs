@@ -21,6 +21,8 @@ use crate::tick::{App, Outcome, Trigger};
 const STORMY_ROUNDS: u32 = 20;
 /// One seed in this many has a large app, in which all but two scalers want one more replica in every tick.
 const BUSY_EVERY: u64 = 250;
+/// One seed in this many plays a scale set that drains.
+const DRAINS_EVERY: u64 = 5;
 const BUSY_SIZE: usize = 150;
 /// A target that is stuck stays so for this many calm ticks, which is over 18 minutes.
 const STUCK_TICKS: u32 = 23;
@@ -28,7 +30,7 @@ const QUIET_TICKS: u32 = 4;
 const DAY: i64 = 86_400_000;
 
 /// How often each situation came up, and the digest of the writes.
-type Played = (BTreeMap<&'static str, u64>, u32);
+pub type Played = (BTreeMap<&'static str, u64>, u32);
 
 struct Run {
     shared: Shared,
@@ -282,7 +284,15 @@ impl Run {
 
 fn play(seed: u64) -> Played {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let played = std::panic::catch_unwind(|| runtime().block_on(async { Run::new(seed).play().await }));
+    let played = std::panic::catch_unwind(|| {
+        runtime().block_on(async {
+            if seed.is_multiple_of(DRAINS_EVERY) {
+                super::drain_faults::play(seed).await
+            } else {
+                Run::new(seed).play().await
+            }
+        })
+    });
     played.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{}", seed + 1))
 }
 
@@ -319,7 +329,7 @@ fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
 #[ignore = "slow: 1,000 seeds"]
 fn a_thousand_seeds_pass_and_give_every_check_something_to_judge() {
     let seen = play_all(0..1000);
-    assert!(seen.len() == 9 && seen.values().all(|times| *times >= 10), "{seen:?}");
+    assert!(seen.len() == 13 && seen.values().all(|times| *times >= 10), "{seen:?}");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The real tick, the real Azure clients and the stand-ins, joined without sockets and run on virtual time.
 
 mod counts;
+mod drain;
+mod drain_faults;
 mod fairness;
 mod faults;
 mod hangs;

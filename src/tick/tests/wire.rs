@@ -28,6 +28,8 @@ pub struct World {
     pub store_skew: i64,
     /// By method and a part of the URL: how long the reply takes after the call has had its effect.
     pub slow_replies: Vec<(&'static str, &'static str, Duration)>,
+    /// How much longer a write of `idle` or `busy` takes to arrive, which gives the scaler time to race it.
+    pub slow_hints: Duration,
     began: Instant,
     earlier_replies: HashMap<String, Response>,
 }
@@ -45,6 +47,7 @@ impl Shared {
             fault_rate: 0.0,
             store_skew: 0,
             slow_replies: Vec::new(),
+            slow_hints: Duration::ZERO,
             began: Instant::now(),
             earlier_replies: HashMap::new(),
         };
@@ -133,11 +136,13 @@ impl Transport for Wire {
             body: request.body.clone(),
         };
         let (tick, fate, latency) = {
-            let World { random, referee, cloud, fault_rate, .. } = &mut *self.shared.world();
+            let World { random, referee, cloud, fault_rate, slow_hints, .. } = &mut *self.shared.world();
             let faults = [Fate::Refused, Fate::LostBefore, Fate::LostAfter, Fate::Hangs, Fate::LandsLate, Fate::Stale];
             let fate = if random.f64() < *fault_rate { faults[random.usize(..faults.len())] } else { Fate::Fine };
             let latency = if *fault_rate > 0.0 { random.u64(..400) } else { 0 };
-            (referee.sent(self.instance, &request, cloud.now()), fate, cloud.latency + Duration::from_millis(latency))
+            let is_hint = matches!(request.header("x-ms-meta-state"), Some("idle" | "busy"));
+            let latency = Duration::from_millis(latency) + if is_hint { *slow_hints } else { Duration::ZERO };
+            (referee.sent(self.instance, &request, cloud.now()), fate, cloud.latency + latency)
         };
         let dies = self
             .calls_until_kill
@@ -154,7 +159,7 @@ impl Transport for Wire {
             Fate::LandsLate => {
                 let (shared, request) = (self.shared.clone(), request.clone());
                 tokio::spawn(async move {
-                    sleep(latency * 100).await;
+                    sleep((latency * 100).min(Duration::from_secs(40))).await;
                     shared.world().apply(tick, &request);
                 });
                 Answer::Hang

@@ -17,6 +17,12 @@ pub struct Machine {
     gone_at: Option<i64>,
 }
 
+impl Machine {
+    pub fn is_going(&self) -> bool {
+        self.gone_at.is_some()
+    }
+}
+
 #[derive(Default)]
 pub struct Machines {
     all: Vec<Machine>,
