@@ -55,12 +55,22 @@ pub struct Handshake {
     /// When it parked, or when someone else last wrote the blob.
     since: Instant,
     last_written: Option<Instant>,
+    /// It has found its blob `doomed` from the start, which may have been meant for an earlier instance of its name.
+    has_only_seen_doomed: bool,
 }
 
 impl Handshake {
     pub fn new(blobs: Arc<WorkerBlobs>, scaler: &str, instance: &str) -> Self {
         let (scaler, instance) = (scaler.into(), instance.to_lowercase());
-        Self { blobs, scaler, instance, known: None, since: Instant::now(), last_written: None }
+        Self {
+            blobs,
+            scaler,
+            instance,
+            known: None,
+            since: Instant::now(),
+            last_written: None,
+            has_only_seen_doomed: true,
+        }
     }
 
     /// It stays as it is while storage is down, so a working instance works on, and a parked one stays parked.
@@ -83,6 +93,7 @@ impl Handshake {
                 // The scaler writes `doomed` again before each try at a removal, and each try needs the whole wait.
                 (self.known, self.since) = (found.clone(), Instant::now());
             }
+            self.has_only_seen_doomed &= self.known.as_ref().is_some_and(|(state, _)| *state == WorkerState::Doomed);
             let Some(next) = self.next_state(found.as_ref().map(|(state, _)| *state), activity) else { break };
             let etag = found.as_ref().map(|(_, etag)| etag.as_str());
             if let Some(etag) = self.blobs.set(&self.scaler, &self.instance, next, etag).await? {
@@ -101,7 +112,7 @@ impl Handshake {
         let is_due = |spacing| self.last_written.is_none_or(|written| written.elapsed() >= spacing);
         let Some(state) = found else {
             // A removal may be on its way, so losing the blob does not send a parked or doomed instance back to work.
-            let known = self.known.as_ref().map(|(state, _)| *state);
+            let known = self.known.as_ref().filter(|_| !self.has_only_seen_doomed).map(|(state, _)| *state);
             return Some(
                 known.filter(|state| matches!(state, WorkerState::Parked | WorkerState::Doomed)).unwrap_or(hint),
             );

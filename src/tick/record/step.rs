@@ -116,6 +116,8 @@ impl Step<'_> {
             _ if reached < count => drain.asked_all = None,
             _ => {}
         }
+        // If a deleted blob comes back as `doomed`, the instance that has the name now wrote it, and has to go.
+        moves.delete.iter().filter(|_| self.moved.is_some()).for_each(|blob| _ = drain.removed.remove(&blob.name));
         // Each that may have been doomed is noted, so that a later instance of the same name can be told from it.
         let instances = self.observed.pool().map_or(&[][..], |pool| &pool.instances.all);
         drain

@@ -185,6 +185,7 @@ async fn a_plan_goes_in_only_when_all_are_parked_and_then_releases_the_survivors
     assert_eq!(story.count(0), 3);
     story.say(2, "parked");
     story.tick(15).await;
+    (0..3).for_each(|instance| story.say(instance, "parked"));
     story.tick(15).await;
     assert_eq!((story.count(0), story.blobs().as_str()), (1, "0:parked 1:parked 2:parked"));
     for _ in 0..13 {
