@@ -13,6 +13,8 @@ mod simulate;
 mod status;
 mod table;
 mod tick;
+#[cfg(unix)]
+mod worker;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -75,6 +77,21 @@ enum Command {
         after_help = "Example:\n  echo '{\"time\": 1800000015, \"depth\": 120, \"replicas\": 4}' | SCALER_MAX_REPLICAS=50 queue-scaler replay"
     )]
     Replay(replay::Options),
+    /// Take messages and run CMD for each, with the message on standard input
+    #[cfg(unix)]
+    #[command(
+        after_help = "Example:\n  SCALER_QUEUE=jobs queue-scaler work -- ./resize-image --quality 80\n\nA message is deleted when CMD exits 0. On SIGTERM the jobs that are running are finished first."
+    )]
+    Work(worker::WorkOptions),
+    /// Run your own consumer, and stop it gracefully before its instance is removed
+    #[cfg(unix)]
+    #[command(
+        after_help = "Example:\n  SCALER_DRAIN=true queue-scaler supervise -- python3 consumer.py\n\nOn SIGTERM, CMD must finish what it holds and exit."
+    )]
+    Supervise(worker::Options),
+    #[cfg(unix)]
+    #[command(name = crate::worker::children::GUARD_COMMAND, hide = true)]
+    Guard,
 }
 
 #[derive(Args)]
@@ -89,7 +106,9 @@ pub fn main() -> ExitCode {
     match actix_web::rt::System::new().block_on(run(Cli::parse())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(exit) => {
-            _ = writeln!(std::io::stderr(), "error: {}", one_line(&exit.message, 8000));
+            if !exit.message.is_empty() {
+                _ = writeln!(std::io::stderr(), "error: {}", one_line(&exit.message, 8000));
+            }
             ExitCode::from(exit.code)
         }
     }
@@ -110,6 +129,15 @@ async fn run(cli: Cli) -> Result<(), Exit> {
         Command::Doctor(options) => doctor::run(app(), &options).await,
         Command::Tick(options) => tick::run(&app()?, &options).await,
         Command::Status(options) => status::run(&app()?, &options).await,
+        #[cfg(unix)]
+        Command::Work(options) => worker::work(&vars(settings)?, &options).await,
+        #[cfg(unix)]
+        Command::Supervise(options) => worker::supervise(&vars(settings)?, &options).await,
+        #[cfg(unix)]
+        Command::Guard => {
+            crate::worker::children::guard();
+            Ok(())
+        }
     }
 }
 

@@ -21,6 +21,11 @@ impl Exit {
         Self { code: 2, message }
     }
 
+    /// Passes on the code of another program, which has said for itself what went wrong.
+    pub fn with_code(code: u8) -> Result<(), Self> {
+        if code == 0 { Ok(()) } else { Err(Self { code, message: String::new() }) }
+    }
+
     pub fn unless_fine(outcome: Outcome, message: Option<String>) -> Result<(), Self> {
         match outcome {
             Outcome::Fine | Outcome::TooSoon => Ok(()),

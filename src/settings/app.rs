@@ -42,6 +42,19 @@ pub struct AppWide {
     pub request_timeout: Duration,
 }
 
+/// The app-wide settings that a worker uses. It needs no connection to the state.
+pub struct WorkerWide {
+    pub source: Source,
+    pub arm: Url,
+    pub arm_audience: &'static str,
+    /// Holds the worker's blob. `None` without `DRAIN`.
+    pub blobs_account: Option<Arc<Account>>,
+    pub state_name: String,
+    /// Without the setting, the name comes from where the worker runs, which need not be where the scaler does.
+    pub is_state_name_given: bool,
+    pub request_timeout: Duration,
+}
+
 /// The app-wide values that reading a scaler's settings needs. They exist even when other app-wide settings are wrong,
 /// so that the scalers' errors are reported in the same run.
 pub struct Basis {
@@ -83,25 +96,57 @@ pub fn read(reader: &mut Reader, warnings: &mut Vec<String>) -> (Basis, Option<A
         let limit = span(MAX_READ_TIME);
         warnings.push(format!("SCALER_REQUEST_TIMEOUT is cut to {limit}, so that a tick ends before its deadline"));
     }
-    let (cloud, site) = (values.cloud.0, Site::of(reader.vars));
-    let identity = reader.variable("AZURE_CLIENT_ID", values::id).map_or(Selector::SystemAssigned, Selector::ClientId);
-    let source = identity::source(reader, values.identity.0, cloud, &site);
-    let arm = values.arm_endpoint.map(|url| url.0).or_else(|| cloud.arm.parse().ok());
-    let connections = Connections { vars: reader.vars, cloud, identity: &identity };
-    let state_account = reader.check(connections.require(&values.state_connection.0, Service::Blob));
-    let own = values.workers_connection.and_then(|name| reader.check(connections.require(&name.0, Service::Blob)));
-    let state_name = values.state_name.map(|name| name.0);
-    let state_name = state_name.or_else(|| reader.variable("WEBSITE_SITE_NAME", values::state_name));
+    let (basis, endpoints) = read_basis(reader, &values);
+    let state_account = blob_account(reader, &basis, &values.state_connection);
+    let own = values.workers_connection.as_ref().and_then(|name| blob_account(reader, &basis, name));
+    let state_name = state_name(reader, &values);
 
-    let parts = source.zip(arm).zip(state_account).filter(|_| reader.errors.is_empty());
-    let app = parts.map(|((source, arm), account)| AppWide {
+    let parts = endpoints.zip(state_account).filter(|_| reader.errors.is_empty());
+    let app = parts.map(|((source, arm), state_account)| AppWide {
         source,
         arm,
-        workers_account: Arc::new(own.unwrap_or_else(|| account.clone())),
-        state_account: Arc::new(account),
-        state_name: state_name.unwrap_or_else(|| "local".into()),
+        workers_account: own.unwrap_or_else(|| state_account.clone()),
+        state_account,
+        state_name,
         log_every_decision: values.log_decisions.0,
         request_timeout: values.request_timeout.0.min(MAX_READ_TIME),
     });
-    (Basis { cloud, identity, site }, app)
+    (basis, app)
+}
+
+pub fn read_for_worker(reader: &mut Reader, drains: bool) -> (Basis, Option<WorkerWide>) {
+    let values: Values = reader.values(&KEYS);
+    let (basis, endpoints) = read_basis(reader, &values);
+    let connection = values.workers_connection.as_ref().unwrap_or(&values.state_connection);
+    let blobs_account = drains.then(|| blob_account(reader, &basis, connection)).flatten();
+    let state_name = state_name(reader, &values);
+    let app = endpoints.filter(|_| reader.errors.is_empty()).map(|(source, arm)| WorkerWide {
+        source,
+        arm,
+        arm_audience: basis.cloud.arm,
+        blobs_account,
+        state_name,
+        is_state_name_given: values.state_name.is_some(),
+        request_timeout: values.request_timeout.0.min(MAX_READ_TIME),
+    });
+    (basis, app)
+}
+
+/// Also returns where tokens come from and where Resource Manager is, unless a setting for either is wrong.
+fn read_basis(reader: &mut Reader, values: &Values) -> (Basis, Option<(Source, Url)>) {
+    let (cloud, site) = (values.cloud.0, Site::of(reader.vars));
+    let identity = reader.variable("AZURE_CLIENT_ID", values::id).map_or(Selector::SystemAssigned, Selector::ClientId);
+    let source = identity::source(reader, values.identity.0, cloud, &site);
+    let arm = values.arm_endpoint.as_ref().map(|url| url.0.clone()).or_else(|| cloud.arm.parse().ok());
+    (Basis { cloud, identity, site }, source.zip(arm))
+}
+
+fn blob_account(reader: &mut Reader, basis: &Basis, connection: &ConnectionName) -> Option<Arc<Account>> {
+    let connections = Connections { vars: reader.vars, cloud: basis.cloud, identity: &basis.identity };
+    reader.check(connections.require(&connection.0, Service::Blob)).map(Arc::new)
+}
+
+fn state_name(reader: &mut Reader, values: &Values) -> String {
+    let given = values.state_name.as_ref().map(|name| name.0.clone());
+    given.or_else(|| reader.variable("WEBSITE_SITE_NAME", values::state_name)).unwrap_or_else(|| "local".into())
 }

@@ -20,6 +20,7 @@ mod schedule;
 mod tests;
 mod values;
 mod vars;
+mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use scaler::{Drain, Scaler};
 pub use tests::{policy_from, seeded};
 pub use values::{duration, positive_duration, whole};
 pub use vars::{Vars, tidy};
+pub use worker::WorkerSettings;
 
 use crate::azure::storage::Account;
 use crate::scaling::{Estimates, Policy};
@@ -108,21 +110,23 @@ impl Settings {
 /// One scaler's policy, for what-if runs. It needs no queue, target or connection.
 pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estimates), String> {
     let names = Names::sort(vars);
-    let known: Vec<&str> = names.scalers.keys().map(String::as_str).collect();
-    let name = match (wanted.map(str::to_lowercase), known.as_slice()) {
-        (_, []) => "default".into(),
-        (None, [only]) => (*only).into(),
-        (Some(name), _) if known.contains(&name.as_str()) => name,
-        _ => {
-            return Err(format!(
-                "choose a scaler with --scaler: {}",
-                crate::display::format::one_line(&known.join(", "), 300)
-            ));
-        }
-    };
+    let name = choose_scaler(&names, wanted)?;
     let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));
     let mut reader = Reader { vars, given: &group.given, prefix: prefix(&name), errors: group.errors };
     policy::read(&mut reader).filter(|_| reader.errors.is_empty()).ok_or_else(|| reader.errors.join("; "))
+}
+
+/// The scaler that `--scaler` names, or the only one.
+fn choose_scaler(names: &Names, wanted: Option<&str>) -> Result<String, String> {
+    let known: Vec<&str> = names.scalers.keys().map(String::as_str).collect();
+    match (wanted.map(str::to_lowercase), known.as_slice()) {
+        (_, []) => Ok("default".into()),
+        (None, [only]) => Ok((*only).into()),
+        (Some(name), _) if known.contains(&name.as_str()) => Ok(name),
+        _ => {
+            Err(format!("choose a scaler with --scaler: {}", crate::display::format::one_line(&known.join(", "), 300)))
+        }
+    }
 }
 
 /// A worker writes its blob about once a minute, so a timeout of a few minutes or less can take a live one for dead.

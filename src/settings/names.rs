@@ -165,7 +165,7 @@ fn scaler_and_key(name: &str) -> Option<(&str, &str)> {
     name.strip_prefix("SCALER__")?.split_once("__")
 }
 
-fn is_scaler_name(name: &str) -> bool {
+pub fn is_scaler_name(name: &str) -> bool {
     name.len() <= 64
         && name.split('_').all(|piece| !piece.is_empty() && piece.bytes().all(|b| b.is_ascii_alphanumeric()))
 }

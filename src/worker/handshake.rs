@@ -36,6 +36,18 @@ pub enum Phase {
     Doomed,
 }
 
+impl Phase {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unregistered => "unregistered",
+            Self::Working => "working",
+            Self::Draining => "draining",
+            Self::Parked => "parked",
+            Self::Doomed => "doomed",
+        }
+    }
+}
+
 /// What the instance is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {

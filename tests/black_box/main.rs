@@ -31,5 +31,15 @@ mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod state;
+#[cfg(target_os = "linux")]
+mod supervise;
 mod wake;
 mod what_if;
+#[cfg(target_os = "linux")]
+mod work;
+#[cfg(target_os = "linux")]
+mod work_draining;
+#[cfg(target_os = "linux")]
+mod work_processes;
+#[cfg(target_os = "linux")]
+mod workers;

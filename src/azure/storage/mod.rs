@@ -1,8 +1,9 @@
-//! Queues, the state blob and the workers' blobs. The frozen 0.21 SDK types stay inside this folder.
+//! Queues, their messages, the state blob and the workers' blobs. The frozen 0.21 SDK types stay inside this folder.
 
 mod blob;
 mod bridge;
 mod container;
+mod messages;
 mod queue;
 mod workers;
 
@@ -11,6 +12,7 @@ use url::Url;
 
 pub use blob::{Blob, MAX_STATE_BYTES};
 pub use container::BLOB_ROLE;
+pub use messages::{Message, Messages, is_stale_receipt};
 pub use queue::{QUEUE_ROLE, Queues};
 pub use workers::{WorkerBlob, WorkerBlobs, WorkerState};
 

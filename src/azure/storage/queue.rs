@@ -13,7 +13,7 @@ use crate::azure::{Azure, Failure, Fault};
 
 pub const QUEUE_ROLE: &str = "Storage Queue Data Reader";
 /// A peek carries 32 bodies of 64 KiB, which XML escaping can make six times as long.
-const MAX_REPLY_BYTES: usize = 13 * MIB;
+pub(super) const MAX_REPLY_BYTES: usize = 13 * MIB;
 /// The scaler needs only the messages' ages. Keeping their text would take gigabytes when many queues are peeked at once.
 const MESSAGE_TEXT: &str = "<MessageText>";
 const MAX_QUEUES: usize = 2000;

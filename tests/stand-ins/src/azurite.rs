@@ -145,11 +145,24 @@ impl Azurite {
     }
 
     pub fn send(&self, queue: &str, count: usize) {
-        let message =
-            format!("<QueueMessage><MessageText>work {}</MessageText></QueueMessage>", crate::identity::MARKER);
-        for _ in 0..count {
-            assert_eq!(self.call("POST", &format!("{queue}/messages?timeout=30"), &message).0, 201);
-        }
+        (0..count).for_each(|_| self.send_text(queue, &format!("work {}", crate::identity::MARKER)));
+    }
+
+    pub fn send_text(&self, queue: &str, text: &str) {
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('\r', "&#13;");
+        let message = format!("<QueueMessage><MessageText>{text}</MessageText></QueueMessage>");
+        assert_eq!(self.call("POST", &format!("{queue}/messages?timeout=30"), &message).0, 201);
+    }
+
+    /// Counts hidden messages too.
+    pub fn depth(&self, queue: &str) -> usize {
+        let url = format!("{}/{queue}?comp=metadata&{}", self.queue_url, Self::sas("r"));
+        let response = self.client.get(url).call().expect("an answer from Azurite");
+        response.headers()["x-ms-approximate-messages-count"]
+            .to_str()
+            .ok()
+            .and_then(|count| count.parse().ok())
+            .expect("a count")
     }
 
     /// Takes one message and hides it for a minute. Returns what `finish` needs, and how often it was taken.

@@ -9,6 +9,7 @@ mod cloud;
 pub mod host;
 pub mod identity;
 pub mod kubernetes;
+pub mod messages;
 mod server;
 pub mod storage;
 pub mod tools;

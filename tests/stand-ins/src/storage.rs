@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use crate::cloud::Context;
 use crate::identity::{self, MARKER};
+use crate::messages::Messages;
 use crate::wire::http_date;
 use crate::{Request, Response};
 
@@ -29,6 +30,8 @@ pub struct Storage {
     pub queues: BTreeMap<String, Queue>,
     /// The escaped text of every message, if it is not to be a short one.
     pub message_text: Option<String>,
+    /// The queues that workers take from. They are apart from `queues`, which holds only counts.
+    pub messages: Messages,
     pub workers: crate::workers::Workers,
     has_container: bool,
     /// By name, with a version for the ETag.
@@ -86,7 +89,7 @@ impl Storage {
         let principal =
             identity::bearer(request, identity::STORAGE).ok_or_else(|| error(401, "InvalidAuthenticationInfo"))?;
         let path = request.url.path();
-        let need = |action| {
+        let need = |action: &str| {
             context
                 .allows(&principal, action, path)
                 .then_some(())
@@ -114,6 +117,10 @@ impl Storage {
             (method, ["blob", "queue-scaler-workers", name @ ..]) => {
                 need(if method == "DELETE" { DELETE_BLOBS } else { USE_BLOBS })?;
                 self.workers.handle(request, &name.join("/"), context.now)
+            }
+            (method, ["queue", name, rest @ ..]) if !self.messages.queues.is_empty() => {
+                need(&Messages::action(method, rest))?;
+                self.messages.handle(request, name, rest, context.now)
             }
             // Creating a queue, or dequeuing: a reader's role allows neither.
             _ => Err(error(403, "AuthorizationPermissionMismatch")),

@@ -77,6 +77,20 @@ impl Process {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
+    /// Waits for the exit. `None` if a signal ended it.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        wait_for("a process to exit", || self.child.try_wait().expect("a status")).code()
+    }
+
+    /// The IDs of the processes that it started. Linux only.
+    pub fn children(&self) -> Vec<u32> {
+        let parent = format!("\nPPid:\t{}\n", self.id());
+        let ids = std::fs::read_dir("/proc").expect("Linux's /proc").flatten();
+        let ids = ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.filter(|id| std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|text| text.contains(&parent)))
+            .collect()
+    }
+
     pub fn stdout(&self) -> String {
         self.log("stdout")
     }

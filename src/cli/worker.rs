@@ -1,0 +1,231 @@
+//! `work` and `supervise`: their options, and the start-up that they share.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use super::logging::{self, Sink};
+use crate::azure::Azure;
+use crate::azure::http::Http;
+use crate::azure::network::Network;
+use crate::azure::storage::WorkerBlobs;
+use crate::settings::{Vars, WorkerSettings, duration, tidy, whole};
+use crate::worker::children::{self, Program};
+use crate::worker::duty::Duty;
+use crate::worker::handshake::Handshake;
+use crate::worker::work::{Handler, POISON_SUFFIX, Sources};
+use crate::worker::{readiness, supervise, work};
+
+const MAX_QUEUE_NAME: usize = 63;
+/// The longest that the service hides a message.
+const MAX_HIDDEN: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A token is fetched at most once in a round, and a worker has no ticks to begin one.
+const TOKEN_ROUND: Duration = Duration::from_secs(2);
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The scaler whose settings to use, if there are several
+    #[arg(long, value_name = "NAME")]
+    scaler: Option<String>,
+    /// The name of this VM or pod [default: the host name]
+    #[arg(long, value_name = "NAME", value_parser = instance_name)]
+    instance: Option<String>,
+    /// Answer a Kubernetes readiness probe here: 200 while working or draining, and otherwise 503
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = listen_address)]
+    ready_port: Option<SocketAddr>,
+    /// The program to run, and its arguments. No shell is involved
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct WorkOptions {
+    /// Decode each message from Base64, as the Functions queue trigger does
+    #[arg(long)]
+    base64: bool,
+    /// Move a message to QUEUE-poison after this many tries
+    #[arg(long, value_name = "COUNT", default_value = "5", value_parser = |text: &str| whole(text, 1, 1_000_000))]
+    max_tries: u32,
+    /// How long a message waits after its first failure; it doubles with each further one
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = |text: &str| hidden_time(text, 0))]
+    retry_delay: Duration,
+    /// How long a message stays hidden after its worker has died
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = |text: &str| hidden_time(text, 1))]
+    visibility_timeout: Duration,
+    #[command(flatten)]
+    common: Options,
+}
+
+pub async fn work(vars: &Vars, options: &WorkOptions) -> Result<(), Exit> {
+    run(vars, &options.common, true, async |Worker { settings, azure, program, duty }| {
+        let sources = Sources::new(&azure, &settings.accounts, settings.queues, options.visibility_timeout);
+        let (is_base64, max_tries, retry_delay) = (options.base64, options.max_tries.into(), options.retry_delay);
+        let handler = Handler { program, duty, is_base64, max_tries, retry_delay };
+        work::run(sources, handler, settings.concurrency as usize).await.map(|()| 0)
+    })
+    .await
+}
+
+pub async fn supervise(vars: &Vars, options: &Options) -> Result<(), Exit> {
+    run(vars, options, false, async |worker| supervise::run(&worker.program, &worker.duty).await).await
+}
+
+struct Worker {
+    settings: WorkerSettings,
+    azure: Azure,
+    program: Program,
+    duty: Duty,
+}
+
+/// `command` returns the code to exit with.
+async fn run(
+    vars: &Vars,
+    options: &Options,
+    takes_messages: bool,
+    command: impl AsyncFnOnce(Worker) -> Result<u8, String>,
+) -> Result<(), Exit> {
+    if std::process::id() == 1 {
+        let code = children::run_as_init().await;
+        return Exit::with_code(code.map_err(|error| Exit::failed(format!("cannot start the worker: {error}")))?);
+    }
+    let settings = WorkerSettings::read(vars, options.scaler.as_deref(), takes_messages).map_err(Exit::usage)?;
+    refuse_long_names(&settings)?;
+    let duty = Duty::new(settings.app.blobs_account.is_some());
+    let interrupted =
+        watch_signals(duty.clone()).map_err(|error| Exit::failed(format!("cannot catch signals: {error}")))?;
+    let program = Program::new(&options.command).map_err(Exit::usage)?;
+    logging::start(Sink::StderrOnly);
+
+    let app = &settings.app;
+    let http = Http { transport: Arc::new(Network::default()), timeout: app.request_timeout };
+    let azure = Azure::new(http, app.request_timeout, app.source.clone(), app.arm.clone(), app.arm_audience);
+    let tokens = azure.tokens.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(TOKEN_ROUND).await;
+            tokens.next_round();
+        }
+    });
+    let (handshake, _claim) = register(&settings, &azure, options)?.unzip();
+    if let Some(address) = options.ready_port {
+        let served = readiness::serve(address, duty.clone());
+        served.map_err(|error| Exit::failed(format!("cannot listen on {address}, the --ready-port: {error}")))?;
+    }
+    let worker = Worker { settings, azure, program, duty: duty.clone() };
+    tokio::select! {
+        code = duty.attend(handshake, command(worker)) => Exit::with_code(code.map_err(Exit::failed)?),
+        () = interrupted => Exit::with_code(INTERRUPTED),
+    }
+}
+
+/// The first signal stops the taking of work. The future ends on a second Ctrl-C, which gives up the jobs too.
+fn watch_signals(duty: Duty) -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        duty.stop();
+        tracing::info!(event = "stopping", message = "finishing what is held; Ctrl-C now would cut it off");
+        interrupt.recv().await;
+    })
+}
+
+/// Says which blob speaks for this instance, and claims it for this process. `None` without `DRAIN`.
+fn register(
+    settings: &WorkerSettings,
+    azure: &Azure,
+    options: &Options,
+) -> Result<Option<(Handshake, impl Sized + use<>)>, Exit> {
+    let scaler = settings.scaler.as_str();
+    let Some(account) = &settings.app.blobs_account else {
+        tracing::info!(event = "started", scaler, message = "DRAIN is off, so a scale-in may cut off a job");
+        return Ok(None);
+    };
+    let instance = options.instance.clone().map_or_else(host_name, Ok).map_err(Exit::usage)?;
+    let blobs = Arc::new(WorkerBlobs::new(azure, account.clone(), &settings.app.state_name));
+    let blob = blobs.url(scaler, &instance);
+    let claim = claim(blob.as_str()).map_err(|_| {
+        Exit::usage(format!(
+            "another worker on this machine already answers as {instance}, and one could be parked while the other \
+             runs a job. Run one worker per instance, and raise CONCURRENCY for more jobs at a time"
+        ))
+    })?;
+    tracing::info!(event = "started", scaler, instance, blob = blob.as_str());
+    if !settings.app.is_state_name_given {
+        let message = format!(
+            "SCALER_STATE_NAME is not set, so this worker registers under {}. A scaler with another name will not see \
+             it. Set it to the scaler's SCALER_STATE_NAME, or else to the name of the scaler's function app",
+            settings.app.state_name
+        );
+        tracing::warn!(event = "warning", message);
+    }
+    Ok(Some((Handshake::new(blobs, scaler, &instance), claim)))
+}
+
+/// Binds an abstract socket that is named after the blob. It needs no writable folder, and ends with the process.
+/// Fails only if another process has it.
+#[cfg(target_os = "linux")]
+fn claim(blob: &str) -> std::io::Result<impl Sized + use<>> {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+    let hash =
+        std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), blob);
+    let address = SocketAddr::from_abstract_name(format!("queue-scaler/{hash:x}"));
+    match address.and_then(|address| UnixDatagram::bind_addr(&address)) {
+        Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => Err(error),
+        bound => Ok(bound.ok()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn claim(_blob: &str) -> std::io::Result<()> {
+    Ok(())
+}
+
+fn refuse_long_names(settings: &WorkerSettings) -> Result<(), Exit> {
+    let longest = MAX_QUEUE_NAME - POISON_SUFFIX.len();
+    match settings.queues.iter().find(|queue| queue.name.len() > longest) {
+        Some(queue) => Err(Exit::usage(format!(
+            "the queue {0} can have no poison queue, because {0}{POISON_SUFFIX} is too long a name; use one of up to {longest} characters",
+            queue.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A VM's computer name has no domain, though its host name may.
+fn host_name() -> Result<String, String> {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    instance_name(name.to_string_lossy().split('.').next().unwrap_or_default())
+        .map_err(|why| format!("this machine's host name {why}; give one with --instance"))
+}
+
+fn instance_name(text: &str) -> Result<String, String> {
+    let name = tidy(text).to_lowercase();
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    let is_name = is_plain && (1..=253).contains(&name.len()) && !name.ends_with('.');
+    is_name
+        .then_some(name)
+        .ok_or_else(|| "is not a VM's or pod's name: up to 253 letters, digits, `-`, `_` and `.`".into())
+}
+
+/// A bare port is opened on every address, because the kubelet calls the pod's own.
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.parse::<u16>().map(|port| SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)));
+    port.or_else(|_| text.parse()).map_err(|_| "is not a port such as 8080, or an address such as [::]:8080".into())
+}
+
+fn hidden_time(text: &str, least_seconds: u64) -> Result<Duration, String> {
+    let time = duration(text)?;
+    let fits = time.subsec_nanos() == 0 && time.as_secs() >= least_seconds && time <= MAX_HIDDEN;
+    fits.then_some(time).ok_or_else(|| format!("must be whole seconds, from {least_seconds}s to 7 days"))
+}

@@ -1,0 +1,229 @@
+//! What `work` does with messages, and with storage that fails.
+
+use stand_ins::azurite::{Azurite, Options};
+use stand_ins::identity::MARKER;
+use stand_ins::storage::error;
+use stand_ins::tools::{or_skip, wait_for};
+use stand_ins::{Effect, Response};
+
+use crate::rig::{says, write_script};
+use crate::workers::{HELD_JOB, stop, until_logged, worker_rig};
+
+#[test]
+fn on_azurite_a_text_survives_renewal_retry_and_the_poison_queue_byte_for_byte() {
+    let Some(azurite) = or_skip(Azurite::start(Options::default())) else { return };
+    let rig = crate::azurite::move_to(&azurite, worker_rig(&[]));
+    let text = "  \t<a b=\"c\">&amp; é 😀 $(touch hacked) '\r\n\n ";
+    azurite.send_text("jobs", text);
+    let read = |file| std::fs::read_to_string(rig.folder.path().join(file)).unwrap();
+
+    let options = "work --max-tries 2 --retry-delay 0 --visibility-timeout 1s";
+    let mut worker = rig.worker(options, "cat >> failed; sleep 0.5; exit 3");
+    until_logged(&worker, "moved to jobs-poison");
+    assert_eq!((stop(&mut worker), read("failed"), azurite.depth("jobs")), (Some(0), text.repeat(2), 0));
+
+    let mut command = rig.worker_command("work", "cat > poisoned");
+    let worker = stand_ins::tools::Process::start(command.env("SCALER_QUEUE", "jobs-poison")).unwrap();
+    until_logged(&worker, "job-done");
+    assert_eq!((read("poisoned"), azurite.depth("jobs-poison")), (text.into(), 0));
+}
+
+#[test]
+fn a_message_reaches_only_standard_input_and_without_drain_no_blob_is_needed() {
+    let rig = worker_rig(&[MARKER]).without(&["AzureWebJobsStorage__blobServiceUri"]);
+    let mut worker = rig.worker("work", r#"cat > input; env >&2; echo "$QUEUE_NAME $QUEUE_MESSAGE_ID $QUEUE_TRY $#""#);
+    rig.until_empty();
+    assert_eq!((stop(&mut worker), rig.lines("input")), (Some(0), vec![MARKER.into()]));
+    assert_eq!(worker.stdout(), "jobs 1 1 0\n");
+    let ours = |line: &&str| !line.starts_with("IDENTITY_HEADER=");
+    assert!(worker.stderr().lines().filter(ours).all(|line| !line.contains(MARKER)), "{}", worker.stderr());
+    says(&worker.stderr(), &["QUEUE_TRY=1", "job-done", "DRAIN is off"]);
+    assert_eq!(rig.cloud().count("*", "/blob"), 0);
+}
+
+#[test]
+fn no_more_messages_are_held_than_the_concurrency() {
+    let rig = worker_rig(&["m"; 7]).with("SCALER_CONCURRENCY", "3");
+    let _worker = rig.worker("work --visibility-timeout 1s", HELD_JOB);
+    rig.until_lines("started", 3);
+    rig.until_calls("PUT", "/messages/", 3);
+    assert_eq!(rig.cloud().storage.messages.queues["jobs"].iter().filter(|m| m.dequeue_count > 0).count(), 3);
+    rig.let_jobs_end();
+    rig.until_empty();
+    assert_eq!(rig.lines("ended").len(), 7);
+}
+
+#[test]
+fn queues_take_turns_and_a_prefix_leaves_out_poison_queues() {
+    let rig = worker_rig(&["j"; 6]).with("SCALER_QUEUE", "absent, jobs, img-*");
+    for queue in ["img-a", "img-a-poison", "other"] {
+        rig.cloud().storage.set_depth(queue, 1);
+        rig.cloud().storage.messages.add(queue, "m");
+    }
+    let worker = rig.worker("work", r#"echo "$QUEUE_NAME" >> served"#);
+    let served = rig.until_lines("served", 7);
+    assert!(served[..3].contains(&"img-a".into()), "{served:?}");
+    assert_eq!([rig.texts("img-a-poison"), rig.texts("other")], [["m"], ["m"]]);
+    says(&worker.stderr(), &["az storage queue create --name absent"]);
+}
+
+#[test]
+fn a_failed_message_waits_longer_each_time_and_is_poisoned_after_five_tries() {
+    let rig = worker_rig(&[" bad &lt; "]);
+    let worker = rig.worker("work", "echo x >> tries; exit 1");
+    for seconds in [1, 2, 4, 8] {
+        let hidden_for = || {
+            let cloud = rig.cloud();
+            cloud.storage.messages.queues["jobs"][0].visible_at - cloud.now()
+        };
+        wait_for("the retry delay", || (hidden_for() == seconds * 1000).then_some(()));
+        rig.cloud().advance(seconds);
+    }
+    until_logged(&worker, "failed on try 5");
+    assert_eq!((rig.lines("tries").len(), rig.texts("jobs").len()), (5, 0));
+    let poison = rig.cloud().storage.messages.queues["jobs-poison"].clone();
+    assert_eq!((poison.len(), &*poison[0].text, poison[0].expires), (1, " bad &lt; ", false));
+}
+
+#[test]
+fn a_message_past_its_tries_or_not_base64_is_poisoned_without_a_run() {
+    let rig = worker_rig(&["not Base64!", "AP8K\r\naGk"]);
+    rig.cloud().storage.messages.add("jobs", "Y3Jhc2g=").dequeue_count = 5;
+    let mut worker = rig.worker("work --base64", "cat >> input");
+    rig.until_empty();
+    stop(&mut worker);
+    assert_eq!(std::fs::read(rig.folder.path().join("input")).unwrap(), b"\0\xff\nhi");
+    assert_eq!(rig.texts("jobs-poison"), ["not Base64!", "Y3Jhc2g="]);
+    says(&worker.stderr(), &["remove --base64", "already taken 5 times"]);
+}
+
+#[test]
+fn a_message_stays_until_its_poison_copy_is_written() {
+    let rig = worker_rig(&[MARKER]);
+    let echo = Response::new(400, format!("<Error><Code>Bad</Code><Message>{MARKER}</Message></Error>"));
+    rig.cloud().inject("POST", "jobs-poison", 1, Effect::Reply(echo));
+    let worker = rig.worker("work --max-tries 1", "echo x >> tries; exit 1");
+    until_logged(&worker, "poison-failed");
+    assert_eq!(rig.texts("jobs"), [MARKER]);
+    rig.cloud().advance(60);
+    rig.until_empty();
+    assert_eq!((rig.texts("jobs-poison"), rig.lines("tries").len()), (vec![MARKER.into()], 1));
+    assert!(!worker.stderr().contains(MARKER));
+}
+
+#[test]
+fn a_command_that_cannot_start_costs_no_message_a_try() {
+    let rig = worker_rig(&["a"]);
+    let run = rig.run(&["work", "--", "no-such-program --flag"]);
+    assert_eq!((run.says(&["no such program", "word of its own"]).code, rig.cloud().calls.len()), (2, 0));
+
+    let script = rig.folder.path().join("job");
+    write_script(&script, "");
+    let edit = std::process::Command::new("sed").args(["-i", "s|/bin/sh|/no/interpreter|"]).arg(&script).status();
+    assert!(edit.unwrap().success());
+    for _ in 0..3 {
+        assert_eq!(rig.run(&["work", "--max-tries", "1", "--", "./job"]).says(&["#! line"]).code, 1);
+    }
+    assert_eq!((rig.texts("jobs"), rig.texts("jobs-poison").len()), (vec!["a".into()], 0));
+    assert_eq!(rig.cloud().storage.messages.queues["jobs"][0].dequeue_count, 0);
+}
+
+#[test]
+fn a_command_need_not_read_its_input() {
+    let rig = worker_rig(&[&"x".repeat(200_000)]);
+    let _worker = rig.worker("work", "true");
+    rig.until_empty();
+    assert!(rig.texts("jobs-poison").is_empty());
+}
+
+#[test]
+fn the_delete_waits_for_a_renewal_that_is_under_way() {
+    let rig = worker_rig(&["a"]);
+    rig.cloud().inject("PUT", "/messages/", 1, Effect::ApplyThenWait);
+    let worker = rig.worker("work --visibility-timeout 1s", &format!("echo $$ > id; {HELD_JOB}"));
+    rig.until_calls("PUT", "/messages/", 1);
+    rig.let_jobs_end();
+    crate::workers::until_gone(&rig.until_lines("id", 1)[0]);
+    rig.cloud().release();
+    until_logged(&worker, "job-done");
+    assert_eq!((rig.texts("jobs").len(), rig.cloud().count("DELETE", "/messages/")), (0, 1));
+}
+
+#[test]
+fn a_job_whose_renewal_reply_is_lost_is_reported_and_runs_to_its_end() {
+    let rig = worker_rig(&["a"]);
+    rig.cloud().inject("PUT", "/messages/", 1, Effect::ApplyThenDrop);
+    let worker = rig.worker("work --visibility-timeout 1s", HELD_JOB);
+    until_logged(&worker, "hold-lost");
+    rig.let_jobs_end();
+    until_logged(&worker, "job-done");
+    assert_eq!((rig.lines("ended").len(), rig.texts("jobs")), (1, vec!["a".into()]));
+}
+
+#[test]
+fn a_job_that_may_not_be_renewed_is_reported_with_the_role_that_it_needs() {
+    let rig = worker_rig(&["a"]);
+    rig.refuse("PUT", "/messages/", error(403, "AuthorizationPermissionMismatch"));
+    let worker = rig.worker("work --visibility-timeout 1s", HELD_JOB);
+    until_logged(&worker, "renewal-late");
+    says(&worker.stderr(), &["worker's identity", "Storage Queue Data Contributor"]);
+    rig.let_jobs_end();
+    rig.until_empty();
+}
+
+#[test]
+fn failures_of_each_call_are_ridden_out_and_the_job_runs_once() {
+    let rig = worker_rig(&["a"]);
+    rig.cloud().inject("GET", "/messages", 3, Effect::Reply(error(503, "ServerBusy")));
+    rig.cloud().inject("PUT", "/messages/", 2, Effect::Drop);
+    rig.cloud().inject("DELETE", "/messages/", 2, Effect::Reply(error(500, "InternalError")));
+    let worker = rig.worker("work --visibility-timeout 1s", HELD_JOB);
+    rig.until_calls("PUT", "/messages/", 3);
+    rig.let_jobs_end();
+    until_logged(&worker, "job-done");
+    assert_eq!((rig.lines("ended").len(), rig.texts("jobs").len()), (1, 0));
+    assert_eq!(worker.stderr().lines().filter(|line| line.contains("ServerBusy") && line.contains("warn")).count(), 1);
+    assert!(!worker.stderr().contains("hold-lost"));
+}
+
+#[test]
+fn a_token_that_could_not_be_had_is_asked_for_again() {
+    let rig = worker_rig(&["a"]);
+    rig.refuse("GET", "/msi/token", Response::new(400, "{}"));
+    let worker = rig.worker("work", "true");
+    until_logged(&worker, "storage-failed");
+    rig.cloud().heal();
+    rig.until_empty();
+}
+
+#[test]
+fn an_empty_queue_is_asked_less_and_less_often() {
+    let (rig, started) = (worker_rig(&[]), std::time::Instant::now());
+    let _worker = rig.worker("work", "true");
+    rig.until_calls("GET", "/messages", 5);
+    // The four pauses are at least three quarters of 0.1, 0.2, 0.4 and 0.8 s. A slow machine only adds to them.
+    assert!(started.elapsed().as_millis() >= 1125);
+}
+
+#[test]
+fn bad_settings_and_options_are_refused_with_their_fix() {
+    let refuses = |rig: &crate::rig::Rig, words: &str, parts: &[&str]| {
+        let run: crate::rig::Run = rig.worker_command(words, "true").output().unwrap().into();
+        assert_eq!(run.says(parts).code, 2);
+    };
+    let rig = worker_rig(&[]);
+    refuses(&rig, "work --max-tries 0", &["--max-tries"]);
+    refuses(&rig, "work --visibility-timeout 0", &["whole seconds, from 1s"]);
+    refuses(&rig, "work --instance ../other", &["VM's or pod's name"]);
+    refuses(&rig, "work --scaler a/b", &["scaler's name"]);
+    refuses(&rig, "work --ready-port http", &["not a port"]);
+    let rig = rig.with("SCALER_QUEUE", &"q".repeat(57));
+    refuses(&rig, "work", &["no poison queue", "56 characters"]);
+    let rig = rig.without(&["SCALER_QUEUE"]);
+    refuses(&rig, "work", &["SCALER_QUEUE is not set"]);
+    let rig = rig.with("SCALER__A__QUEUE", "aaa").with("SCALER__B__QUEUE", "bbb");
+    refuses(&rig, "work", &["--scaler: a, b"]);
+    let rig = rig.with("SCALER__A__DRAIN", "true").without(&["AzureWebJobsStorage__blobServiceUri"]);
+    refuses(&rig, "work --scaler A", &["blobServiceUri"]);
+    refuses(&rig.with("SCALER__B__DRIAN", "true"), "work --scaler b", &["SCALER__B__DRAIN"]);
+}
