@@ -33,6 +33,7 @@ param keptSettings object = {}
 var appName = '${name}-${uniqueString(resourceGroup().id)}'
 var storageName = 'qscaler${uniqueString(resourceGroup().id, name)}'
 var grants = allGrants(scalers, groupRoles)
+var drains = !empty(filter(scalers, s => s.?drain ?? false)) || !empty(filter(groupRoles, group => group.?drain ?? false))
 var groups = union(map(grants, grant => groupOf(grant.scope)), [])
 
 // User-assigned, so that its roles can exist before the app does.
@@ -43,7 +44,7 @@ resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' 
 
 module storage 'modules/storage.bicep' = {
   name: '${name}-storage'
-  params: { name: storageName, location: location, principalId: identity.properties.principalId }
+  params: { name: storageName, location: location, principalId: identity.properties.principalId, drains: drains }
 }
 
 module monitoring 'modules/monitoring.bicep' = {
@@ -99,3 +100,6 @@ output appUrl string = app.outputs.url
 output identityId string = identity.id
 output identityClientId string = identity.properties.clientId
 output identityPrincipalId string = identity.properties.principalId
+
+@description('The scope of the workers\' role for draining. Empty if no scaler drains.')
+output workersContainerId string = storage.outputs.workersContainerId

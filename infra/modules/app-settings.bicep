@@ -23,6 +23,8 @@ func byKey(s scaler, suffix string) object => {
   QUEUE_LENGTH_STRATEGY: s.?queueLengthStrategy
   CONCURRENCY: s.?concurrency
   BUSY_TIMEOUT: s.?busyTimeout
+  DRAIN: s.?drain
+  DRAIN_TIMEOUT: s.?drainTimeout
   FALLBACK_REPLICAS: s.?fallbackReplicas
   FALLBACK_AFTER: s.?fallbackAfter
   PAUSED: s.?paused

@@ -47,17 +47,39 @@ func workloadGrants(target string, parts string[]) array =>
     known => grant('${target}/namespaces/${parts[0]}', known.role)
   )
 
+func clusterGrants(s scaler) array =>
+  (s.?kubernetesRole ?? false) ? [] : workloadGrants(s.target, split(toLower(s.?workload ?? ''), '/'))
+
+func isScaleSet(target string) bool => contains(toLower(target), '/providers/microsoft.compute/virtualmachinescalesets/')
+
+func podGrants(s scaler, namespace string) array =>
+  concat([grant(namespace, 'aks pod list')], (s.?patchPods ?? false) ? [grant(namespace, 'aks pod patch')] : [])
+
+// These are roles of their own, so that a scaler that does not drain may delete no VM and see no pod.
+func drainGrants(s scaler) array =>
+  concat(
+    isScaleSet(s.target) ? [grant(s.target, 'scale set drain')] : [],
+    flatten(map(clusterGrants(s), workload => podGrants(s, workload.scope)))
+  )
+
+// A template cannot tell a Flexible set from a Uniform one, and a Flexible one cannot drain without this list.
+func listsMachines(s scaler) bool => s.?listVirtualMachines ?? ((s.?drain ?? false) && isScaleSet(s.target))
+
 func extraGrants(s scaler) array =>
   concat(
-    (s.?kubernetesRole ?? false) ? [] : workloadGrants(s.target, split(toLower(s.?workload ?? ''), '/')),
-    (s.?listVirtualMachines ?? false) ? [grant(groupOf(s.target), 'vm list')] : [],
+    clusterGrants(s),
+    (s.?drain ?? false) ? drainGrants(s) : [],
+    listsMachines(s) ? [grant(groupOf(s.target), 'vm list')] : [],
     map(s.?subnetIds ?? [], subnet => grant(subnet, 'subnet join'))
   )
 
 func groupGrants(group groupRole) array =>
   concat(
     (group.?queues ?? false) ? [grant(group.resourceGroupId, 'queue reader')] : [],
-    flatten(map(group.?targetTypes ?? [], type => typeGrants(group.resourceGroupId, toLower(type))))
+    flatten(map(group.?targetTypes ?? [], type => typeGrants(group.resourceGroupId, toLower(type)))),
+    (group.?drain ?? false) && contains(map(group.?targetTypes ?? [], type => toLower(type)), 'microsoft.compute/virtualmachinescalesets')
+      ? [grant(group.resourceGroupId, 'scale set drain'), grant(group.resourceGroupId, 'vm list')]
+      : []
   )
 
 // `union` drops repeats: a queue that two scalers share is granted once.

@@ -1,8 +1,11 @@
-// The host's own account: its timer lock, its keys, the deployed package, and the scaler's state.
+// The host's own account: its timer lock, its keys, the deployed package, the scaler's state, and the workers' blobs.
 
 param name string
 param location string
 param principalId string
+
+@description('Whether any scaler drains.')
+param drains bool
 
 var roles = {
   storageBlobDataOwner: 'b7e6dc6d-f1e8-4753-8033-0f276bb0955b'
@@ -31,6 +34,11 @@ resource account 'Microsoft.Storage/storageAccounts@2023-05-01' = {
     resource packages 'containers' = {
       name: 'packages'
     }
+
+    // The scaler could create it, but the workers' role can be assigned only on a container that exists.
+    resource workers 'containers' = if (drains) {
+      name: 'queue-scaler-workers'
+    }
   }
 }
 
@@ -47,3 +55,4 @@ resource assignments 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
 ]
 
 output packagesUrl string = '${account.properties.primaryEndpoints.blob}${account::blobs::packages.name}'
+output workersContainerId string = drains ? account::blobs::workers.id : ''

@@ -23,8 +23,14 @@ type scaler = {
   @description('Grant nothing inside the cluster, because kubernetes-role.yaml does that more tightly.')
   kubernetesRole: bool?
 
-  @description('For a Flexible scale set: let the scaler list the group\'s VMs, to count the ready ones.')
+  @description('For a Flexible scale set: let the scaler list the group\'s VMs. With `drain` it is on unless you set it to false.')
   listVirtualMachines: bool?
+
+  @description('Remove only workers that hold no message. It also grants the rights to list and remove instances.')
+  drain: bool?
+
+  @description('For a Deployment that drains and has no readiness probe: let the scaler patch the namespace\'s pods.')
+  patchPods: bool?
 
   @description('For a node pool in your own network: its node and pod subnets, which each write names.')
   subnetIds: string[]?
@@ -52,6 +58,7 @@ type scaler = {
   queueLengthStrategy: ('all' | 'visibleonly')?
   concurrency: int?
   busyTimeout: string?
+  drainTimeout: string?
   fallbackReplicas: int?
   fallbackAfter: string?
   floors: string[]?
@@ -75,4 +82,7 @@ type groupRole = {
 
   @description('Resource types to scale there, such as \'Microsoft.Compute/virtualMachineScaleSets\'.')
   targetTypes: string[]?
+
+  @description('Scalers there set DRAIN. Its scale sets\' VMs may then be listed and deleted.')
+  drain: bool?
 }

@@ -17,7 +17,7 @@ pub enum Verdict {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Check {
-    /// What was checked: `settings`, `identity`, `queue`, `state`, `clock`, `target`, `rivals` or `files`.
+    /// What was checked: `settings`, `identity`, `queue`, `state`, `clock`, `target`, `rivals`, `drain` or `files`.
     pub check: &'static str,
     pub status: Verdict,
     pub message: String,

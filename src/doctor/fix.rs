@@ -74,14 +74,19 @@ impl Fixes<'_> {
     }
 }
 
-pub fn create_queue(account: &Account, name: &str) -> String {
+pub fn apply(manifest: &str) -> String {
+    format!("kubectl apply -f infra/{manifest} # after filling it in")
+}
+
+/// `kind` is `queue` or `container`.
+pub fn create(account: &Account, kind: &str, name: &str) -> String {
     let access = match &account.credential {
         Credential::Key { account, .. } if account == EMULATOR_ACCOUNT => {
             "--connection-string UseDevelopmentStorage=true".into()
         }
         _ => format!("--account-name {} --auth-mode login", account_name(account)),
     };
-    format!("az storage queue create --name {} {access}", shell_word(name))
+    format!("az storage {kind} create --name {} {access}", shell_word(name))
 }
 
 pub fn show_account(account: &Account) -> String {

@@ -13,7 +13,8 @@ pub async fn check(doctor: &Doctor<'_>, scalers: &[&Scaler]) -> Vec<Check> {
         .iter()
         .flat_map(|scaler| &scaler.queues)
         .map(|queue| &settings.accounts[queue.account])
-        .chain([&doctor.wide.state_account]);
+        .chain([&doctor.wide.state_account])
+        .chain(scalers.iter().any(|scaler| scaler.drain.is_some()).then_some(&doctor.wide.workers_account));
     let for_storage = accounts.filter_map(|account| {
         if let Credential::Identity(selector) = &account.credential {
             Some((selector, storage::AUDIENCE))

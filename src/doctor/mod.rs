@@ -1,5 +1,6 @@
 //! Checks everything that a tick depends on, and says how to fix what is wrong. It changes nothing.
 
+mod drain;
 mod finding;
 mod fix;
 mod identity;
@@ -61,6 +62,9 @@ pub async fn examine(app: &App, only: Option<&str>) -> Findings {
     checks.extend(identity::check(&doctor, &scalers).await);
     let (queues, (state, status)) = futures::join!(storage::queues(&doctor, &scalers), storage::state(&doctor));
     checks.extend(queues.into_iter().chain(state));
+    if scalers.iter().any(|scaler| scaler.drain.is_some()) {
+        checks.push(drain::container(&doctor).await);
+    }
 
     let failing: Vec<&str> =
         status.report.scalers.iter().filter(|row| row.error.is_some()).map(|row| row.name.as_str()).collect();

@@ -45,7 +45,7 @@ async fn one_queue(doctor: &Doctor<'_>, queue: &QueueRef, peek: bool) -> Check {
     match read.await {
         Ok(check) => check,
         Err(failure @ Failure { fault: Fault::Missing, .. }) => {
-            Check::fail("queue", failure.message, fix::create_queue(account, &queue.name))
+            Check::fail("queue", failure.message, fix::create(account, "queue", &queue.name))
         }
         Err(failure) => {
             let below =
@@ -55,7 +55,7 @@ async fn one_queue(doctor: &Doctor<'_>, queue: &QueueRef, peek: bool) -> Check {
     }
 }
 
-async fn failed(
+pub async fn failed(
     doctor: &Doctor<'_>,
     check: &'static str,
     subject: &str,

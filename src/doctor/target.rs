@@ -2,9 +2,9 @@
 
 use tokio::time::Instant;
 
-use super::Doctor;
 use super::finding::{Check, Verdict};
 use super::fix::{self, Fixes};
+use super::{Doctor, drain};
 use crate::azure::identity::Holder;
 use crate::azure::targets::{AutoscaleSearch, Link, Permissions, READ_PERMISSIONS, Refusal, Session, Target};
 use crate::azure::{Failure, Fault};
@@ -36,7 +36,7 @@ async fn examine(doctor: &Doctor<'_>, scaler: &Scaler, target: &Target, session:
                 Fault::Denied
                     if matches!(failure.code.as_str(), "Forbidden" | "Unauthorized") && profile.holds_workloads =>
                 {
-                    "kubectl apply -f infra/kubernetes-role.yaml # after filling it in".into()
+                    fix::apply("kubernetes-role.yaml")
                 }
                 Fault::Denied => grant,
                 _ => fix::show_target(target),
@@ -62,8 +62,16 @@ async fn examine(doctor: &Doctor<'_>, scaler: &Scaler, target: &Target, session:
         link_checks.push(link_rights(session, &link, &doctor.fixes, &holder).await);
     }
     let links_pass = link_checks.iter().all(|check| check.status == Verdict::Pass);
-    checks.push(rights(permissions.as_ref(), target, links_pass, &grant));
+    // For a workload that drains, the cluster itself is asked about the right to scale it.
+    if permissions.is_some() || scaler.drain.is_none() {
+        checks.push(rights(permissions.as_ref(), target, links_pass, &grant));
+    }
     checks.extend(link_checks);
+    if scaler.drain.is_some() {
+        let permissions = permissions.as_ref().and_then(|listed| listed.as_ref().ok());
+        let subject = drain::Subject { doctor, scaler, target, session, reading: &reading, holder: &holder };
+        checks.extend(subject.check(permissions).await);
+    }
 
     let restarts = profile
         .restarts_replicas

@@ -60,7 +60,7 @@ const SET: &str = "/subscriptions/s1/resourcegroups/rg/providers/microsoft.compu
 const CLUSTER: &str = "/subscriptions/s1/resourcegroups/rg/providers/microsoft.containerservice/managedclusters/aks";
 const SUBNET: &str = "/subscriptions/s1/resourcegroups/net/providers/microsoft.network/virtualnetworks/v/subnets/s";
 
-/// Between them, these use every field of the type.
+/// Between them, these use every field of the type but those for draining.
 fn scalers() -> Value {
     json!([
         {"name": "orders", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": SET, "maxReplicas": 20, "minReplicas": 0,
@@ -110,8 +110,11 @@ fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
         module["template"]["variables"]["declared"],
         "[__bicep.appSettings(parameters('app'), parameters('scalers'), parameters('extra'))]"
     );
+    let mut scalers = scalers();
+    (scalers[0]["drain"], scalers[0]["drainTimeout"], scalers[0]["patchPods"]) =
+        (true.into(), "2h".into(), false.into());
     for field in template["definitions"]["scaler"]["properties"].as_object().unwrap().keys() {
-        assert!(scalers().as_array().unwrap().iter().any(|scaler| scaler.get(field).is_some()), "{field} is untested");
+        assert!(scalers.as_array().unwrap().iter().any(|scaler| scaler.get(field).is_some()), "{field} is untested");
     }
     let app = json!({
         "name": "scaler-app", "clientId": stand_ins::identity::USER.client_id, "cloud": "AzureCloud",
@@ -121,8 +124,8 @@ fn the_settings_that_the_template_sets_are_accepted_and_obeyed() {
     let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(keys(&module["parameters"]["app"]["value"]), keys(&app));
     let settings =
-        evaluate(&format!("appSettings({}, {}, {{ SCALER_TOLERANCE: 0 }})", literal(&app), literal(&scalers())))
-            .unwrap();
+        evaluate(&format!("appSettings({}, {}, {{ SCALER_TOLERANCE: 0 }})", literal(&app), literal(&scalers))).unwrap();
+    assert_eq!(settings["SCALER__ORDERS__DRAIN_TIMEOUT"], "2h");
 
     let mut rig = Rig::new(0, 14).without(&["SCALER_QUEUE", "SCALER_TARGET", "SCALER_MAX_REPLICAS"]);
     rig.cloud().arm.add(stand_ins::arm::Kind::Workload, "aks", 0);
@@ -173,4 +176,42 @@ fn roles_are_granted_on_exactly_the_queues_and_targets_named() {
     for role in grants.as_array().unwrap().iter().map(|grant| grant["role"].as_str().unwrap()) {
         assert!(role == "queue reader" || roles[role].is_object(), "{role}");
     }
+}
+
+#[test]
+#[ignore = "slow: needs Bicep"]
+fn only_scalers_that_drain_may_list_and_remove_instances() {
+    let scaler = |target: &str, more: Value| {
+        let mut scaler = json!({"name": "s", "storageAccountId": ACCOUNT, "queues": ["jobs"], "target": target, "maxReplicas": 2, "drain": true});
+        scaler.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        scaler
+    };
+    let uniform = SET.replace("/rg/", "/uniform/");
+    let scalers = json!([
+        scaler(SET, json!({})),
+        scaler(&uniform, json!({"listVirtualMachines": false})),
+        scaler(&SET.replace("/rg/", "/plain/"), json!({"drain": false})),
+        scaler(CLUSTER, json!({"workload": "probed/deploy/w"})),
+        scaler(CLUSTER, json!({"workload": "patched/deploy/w", "patchPods": true})),
+        scaler(CLUSTER, json!({"workload": "own/sts/w", "kubernetesRole": true})),
+        scaler(CLUSTER, json!({"workload": "plain/deploy/w", "drain": false, "patchPods": true})),
+    ]);
+    let group = "/subscriptions/s2/resourcegroups/fleet";
+    let fleet = json!([{"resourceGroupId": group, "drain": true, "targetTypes": ["Microsoft.Compute/virtualMachineScaleSets"]}]);
+    let Some(mut grants) = evaluate(&format!("allGrants({}, {})", literal(&scalers), literal(&fleet))) else { return };
+    let drain_roles = ["scale set drain", "vm list", "aks pod list", "aks pod patch"];
+    grants.as_array_mut().unwrap().retain(|grant| drain_roles.iter().any(|role| grant["role"] == *role));
+    let expected = json!([
+        {"scope": SET, "role": "scale set drain"},
+        {"scope": "/subscriptions/s1/resourcegroups/rg", "role": "vm list"},
+        {"scope": uniform, "role": "scale set drain"},
+        {"scope": format!("{CLUSTER}/namespaces/probed"), "role": "aks pod list"},
+        {"scope": format!("{CLUSTER}/namespaces/patched"), "role": "aks pod list"},
+        {"scope": format!("{CLUSTER}/namespaces/patched"), "role": "aks pod patch"},
+        {"scope": group, "role": "scale set drain"},
+        {"scope": group, "role": "vm list"},
+    ]);
+    assert_eq!(grants, expected);
+    let roles: Value = serde_json::from_str(include_str!("../../infra/roles.json")).unwrap();
+    assert!(drain_roles.iter().all(|role| roles[role].is_object()));
 }

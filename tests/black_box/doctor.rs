@@ -26,7 +26,7 @@ fn with_status(findings: &Value, status: &str) -> Vec<Value> {
 
 /// Returns the fix.
 #[track_caller]
-fn only_failure(rig: &Rig, check: &str, cause: &str) -> String {
+pub fn only_failure(rig: &Rig, check: &str, cause: &str) -> String {
     let run = rig.run(&["doctor", "--json"]);
     let failures = with_status(&run.json(), "fail");
     assert_eq!((run.code, failures.len()), (1, 1), "{}", run.stdout);

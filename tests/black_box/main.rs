@@ -10,6 +10,7 @@ mod conformance;
 mod deploy;
 mod docs;
 mod doctor;
+mod doctor_drain;
 mod fleet;
 mod handler;
 mod identity;

@@ -14,7 +14,7 @@ pub use blob::{Blob, MAX_STATE_BYTES};
 pub use container::BLOB_ROLE;
 pub use messages::{Message, Messages, is_stale_receipt};
 pub use queue::{QUEUE_ROLE, Queues};
-pub use workers::{WorkerBlob, WorkerBlobs, WorkerState};
+pub use workers::{WORKERS_CONTAINER, WorkerBlob, WorkerBlobs, WorkerState};
 
 use super::identity::Selector;
 

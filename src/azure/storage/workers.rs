@@ -100,6 +100,23 @@ impl WorkerBlobs {
         Err(failed(Failure::new(Fault::Rejected, why)))
     }
 
+    /// Tries a list, a write and a delete that cannot take effect, and returns whether the container exists. Storage
+    /// checks rights before preconditions, so only a denial comes back as a failure.
+    pub async fn check_rights(&self) -> Result<bool, Failure> {
+        const NOBODY: &str = ".probe";
+        const STALE: &str = "\"0x0\"";
+        let exists = match self.page(&format!("{}/{NOBODY}/", self.state_name), None, &mut Vec::new()).await {
+            Ok(_) => true,
+            Err(failure) if failure.code == "ContainerNotFound" => false,
+            Err(failure) => {
+                return Err(failure.during(&format!("listing the workers' blobs in {}", self.container.url)));
+            }
+        };
+        self.set(NOBODY, NOBODY, WorkerState::Idle, Some(STALE)).await?;
+        self.delete(NOBODY, NOBODY, STALE).await?;
+        Ok(exists)
+    }
+
     /// Adds a page's blobs, and returns the marker of the next page.
     async fn page(
         &self,

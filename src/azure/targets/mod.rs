@@ -4,6 +4,7 @@ mod audit;
 pub mod cluster;
 mod container_app;
 mod deployment;
+mod drain_rights;
 mod executions;
 mod hpa;
 mod id;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 pub use audit::{AutoscaleSearch, Link, Permissions, READ_PERMISSIONS};
 pub use cluster::Clusters;
+pub use drain_rights::{DrainRole, Steering};
 pub use id::ResourceId;
 pub use instances::{Instance, Instances, Removal};
 pub use reading::{Provisioning, Reading, Refusal, Written};
@@ -178,6 +180,10 @@ mod tests {
         for profile in Kind::ALL.iter().map(|kind| kind.profile()) {
             let role = &roles[profile.resource_type.to_lowercase()];
             assert_eq!((&role["label"], &role["actions"]), (&profile.label.into(), &profile.role_actions().into()));
+        }
+        for DrainRole { label, actions } in [DrainRole::SCALE_SET, DrainRole::VM_LIST] {
+            let role = &roles[label.to_lowercase()];
+            assert_eq!((&role["label"], &role["actions"]), (&label.into(), &actions.into()));
         }
     }
 }

@@ -2,19 +2,18 @@
 
 use std::collections::HashSet;
 
-use http::Method;
 use serde_json::json;
 
 use super::deployment::{Deployment, LOWEST_COST};
+use super::drain_rights::{Right, may};
 use super::pods::{self, Pod, Snapshot};
 use super::stateful_set::{self, StatefulSet};
 use super::workload::{on_cluster, set_count};
 use super::{Instance, Instances, Reading, Session, Written, cluster};
-use crate::azure::api::{Call, document};
 use crate::azure::{Failure, Fault};
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-const STEERING_ADVICE: &str = "Point the pods' readiness probe at the worker's readiness port, \
+pub const STEERING_ADVICE: &str = "Point the pods' readiness probe at the worker's readiness port, \
      or allow the scaler to patch pods, as infra/kubernetes-drain-role.yaml shows";
 
 pub async fn list(session: &Session<'_>, reading: &Reading) -> Result<Instances, Failure> {
@@ -122,34 +121,6 @@ async fn mark(session: &Session<'_>, pods: &[&Pod]) -> Result<(), Failure> {
             }
         }
         Ok(())
-    })
-    .await
-}
-
-#[derive(Clone, Copy)]
-pub enum Right {
-    PatchScale,
-    PatchPods,
-}
-
-/// Asks the cluster whether the identity has this right. Any user may ask, and nothing is stored.
-pub async fn may(session: &Session<'_>, right: Right) -> Result<bool, Failure> {
-    on_cluster(session, session.arm(), async |api, target| {
-        let mut wanted = match right {
-            Right::PatchScale => {
-                json!({"group": "apps", "resource": target.plural, "subresource": "scale", "name": target.name})
-            }
-            Right::PatchPods => json!({"resource": "pods"}),
-        };
-        (wanted["verb"], wanted["namespace"]) = ("patch".into(), target.namespace.as_str().into());
-        let body = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": wanted},
-        });
-        let url = api.url("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &[]);
-        let review = document(&api.send(Call::new(Method::POST, url, Some(&body))).await?)?;
-        review["status"]["allowed"].as_bool().ok_or_else(|| Failure::new(Fault::Unknown, "the reply has no verdict"))
     })
     .await
 }

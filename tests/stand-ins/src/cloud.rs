@@ -196,7 +196,7 @@ impl Cloud {
         let response = match request.url.path().split('/').nth(1).unwrap_or_default() {
             "queue" | "blob" => self.storage.handle(request, &context),
             "subscriptions" => self.arm.handle(request, &context),
-            "apis" => self.arm.handle_kubernetes(request, context.now),
+            "api" | "apis" => self.arm.handle_kubernetes(request, context.now),
             _ => self.identity.handle(request),
         };
         response.with("date", http_date(context.now))

@@ -1,8 +1,8 @@
-//! A real kube-apiserver and etcd, on loopback.
+//! A real kube-apiserver and etcd, and on request kube-controller-manager, on loopback.
 
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::tools::{self, Process};
 
@@ -12,8 +12,8 @@ pub struct Kubernetes {
     pub server: String,
     pub certificate: String,
     client: ureq::Agent,
-    _processes: [Process; 2],
-    _folder: tempfile::TempDir,
+    processes: Vec<Process>,
+    folder: tempfile::TempDir,
 }
 
 impl Kubernetes {
@@ -59,7 +59,35 @@ impl Kubernetes {
             assert!(!api.has_exited(), "{}{}", etcd.stderr(), api.stderr());
             client.get(format!("{server}/readyz")).call().ok().filter(|response| response.status() == 200)
         });
-        Ok(Self { server, certificate, client, _processes: [api, etcd], _folder: folder })
+        Ok(Self { server, certificate, client, processes: vec![api, etcd], folder })
+    }
+
+    /// Starts the controllers that make and remove a workload's pods. No scheduler or kubelet runs.
+    pub fn start_controllers(&mut self) -> Result<(), String> {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": self.server, "certificate-authority": "cert.pem"}}],
+            "users": [{"name": "admin", "user": {"token": ADMIN_TOKEN}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+        });
+        std::fs::write(self.folder.path().join("kubeconfig"), config.to_string()).expect("a temporary file");
+        let mut manager = Command::new(tools::installed("kubernetes", "bin/kube-controller-manager")?);
+        manager.args([
+            "--kubeconfig=kubeconfig",
+            "--controllers=deployment,replicaset,statefulset,serviceaccount",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
+        ]);
+        self.processes.insert(0, Process::start(manager.current_dir(self.folder.path()))?);
+        Ok(())
+    }
+
+    /// As `admin`, for a call that may lose a race with a controller.
+    pub fn try_admin(&self, method: &str, path: &str, body: &Value) {
+        let (status, answer) = self.call(ADMIN_TOKEN, method, path, &body.to_string());
+        assert!(matches!(status, 200..300 | 404 | 409), "{method} {path}: {answer}");
     }
 
     /// The body is JSON or YAML; a PATCH is a merge patch.

@@ -6,6 +6,7 @@ mod limits;
 mod machines;
 mod node_pool;
 mod plan;
+mod pods;
 mod resource;
 mod scale_set;
 mod workload;
@@ -16,6 +17,7 @@ use serde_json::json;
 
 pub use job::Order;
 pub use machines::Machine;
+pub use pods::{Pod, Pods};
 pub use resource::{Kind, Resource, Write};
 
 use crate::cloud::Context;

@@ -82,6 +82,7 @@ pub struct Resource {
     pub listing_order: job::Order,
     pub(super) executions: Vec<job::Execution>,
     pub(super) machines: super::machines::Machines,
+    pub(super) pods: Option<super::Pods>,
     pub(super) version: u64,
     operations: Vec<Operation>,
 }
@@ -119,6 +120,7 @@ impl Resource {
             listing_order: job::Order::NewestFirst,
             executions: Vec::new(),
             machines: Default::default(),
+            pods: None,
             version: 1,
             operations: Vec::new(),
         }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::resource::{count_in, has_only};
-use super::{Resource, Visit, no_such_call};
+use super::{Resource, Visit, no_such_call, pods};
 use crate::identity::{self, MARKER};
 use crate::{Request, Response};
 
@@ -24,7 +24,7 @@ pub(super) fn handle(cluster: &mut Resource, visit: &Visit) -> Result<Response, 
     Ok(Response::json(200, &json!({"kubeconfigs": [{"name": "clusterUser", "value": STANDARD.encode(kubeconfig)}]})))
 }
 
-fn status(code: u16, reason: &str) -> Response {
+pub(super) fn status(code: u16, reason: &str) -> Response {
     Response::json(
         code,
         &json!({"kind": "Status", "status": "Failure", "reason": reason, "code": code, "message": reason}),
@@ -47,6 +47,12 @@ pub(super) fn api_server<'a>(
         let page: Vec<_> = items.into_iter().skip(from).take(limit).collect();
         return Response::json(200, &json!({"metadata": metadata, "items": page}));
     }
+    if request.url.path() == "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" {
+        return pods::review(clusters, request);
+    }
+    if let Some(below) = request.url.path().strip_prefix("/api/v1/namespaces/work/pods") {
+        return pods::handle(clusters, below, request, now);
+    }
     let path = request.url.path().strip_prefix("/apis/apps/v1/namespaces/work/deployments/").unwrap_or_default();
     let (name, below) = path.split_once('/').unwrap_or((path, ""));
     let Some(workload) = clusters.find(|cluster| cluster.id.ends_with(&format!("/{name}"))) else {
@@ -55,14 +61,7 @@ pub(super) fn api_server<'a>(
     let unless_zero = |field: &str, count: u32| if count == 0 { json!({}) } else { json!({field: count}) };
     let body = request.json();
     match (request.method.as_str(), below) {
-        ("GET", "") => {
-            // Unlike its Scale, a Deployment spells out a count of zero.
-            let deployment = json!({
-                "kind": "Deployment", "metadata": {"resourceVersion": workload.version.to_string()},
-                "spec": {"replicas": workload.count}, "status": unless_zero("readyReplicas", workload.count.saturating_sub(workload.dead)),
-            });
-            return Response::json(200, &deployment);
-        }
+        ("GET", "") => return Response::json(200, &pods::deployment(workload, now)),
         ("GET", "scale") => {}
         ("PATCH", "scale") if request.header("content-type") != Some("application/merge-patch+json") => {
             return status(415, "UnsupportedMediaType");
@@ -77,7 +76,10 @@ pub(super) fn api_server<'a>(
         ("PATCH", "scale") => match count_in(&body["spec"]["replicas"], 0..=u32::MAX / 2)
             .filter(|_| has_only(&body["spec"], &["replicas"]))
         {
-            Some(count) => workload.record(count, now),
+            Some(count) => {
+                workload.record(count, now);
+                pods::settle(workload, now);
+            }
             None => return status(422, "Invalid"),
         },
         _ => return status(403, "Forbidden"),

@@ -1,0 +1,94 @@
+//! The rights that only draining takes, and how to find out whether the identity has them without using them.
+
+use http::Method;
+use serde_json::json;
+
+use super::pod_removal::STEERING_ADVICE;
+use super::scale_set_vms::{DELETE_VMS, LIST_UNIFORM_VMS};
+use super::stateful_set::ORDERED_ADVICE;
+use super::workload::on_cluster;
+use super::{Instances, Reading, Removal, Session};
+use crate::azure::api::{Call, document};
+use crate::azure::{Failure, Fault};
+
+/// A role of `infra/roles.json`.
+pub struct DrainRole {
+    pub label: &'static str,
+    pub actions: &'static [&'static str],
+}
+
+impl DrainRole {
+    pub const SCALE_SET: Self = Self { label: "scale set drain", actions: &[DELETE_VMS, LIST_UNIFORM_VMS] };
+    pub const VM_LIST: Self = Self {
+        label: "VM list",
+        actions: &["Microsoft.Compute/virtualMachines/read", "Microsoft.Compute/virtualMachines/instanceView/read"],
+    };
+    pub const DELETE_VMS: &str = DELETE_VMS;
+}
+
+/// How a workload can be made to remove the doomed pods, and no others.
+pub enum Steering {
+    ByOrdinal,
+    /// A parked worker that fails its probe would keep the StatefulSet from removing any pod.
+    ByOrdinalWhileReady {
+        advice: &'static str,
+    },
+    ByCost,
+    ByReadiness,
+    Impossible {
+        advice: &'static str,
+    },
+}
+
+impl Session<'_> {
+    /// The role that listing a scale set's VMs takes, and the scope to grant it at.
+    pub fn vm_listing_role(&self, reading: &Reading) -> (DrainRole, String) {
+        match reading.basis["is_flexible"] == true {
+            true => (DrainRole::VM_LIST, self.target.id.group_path()),
+            false => (DrainRole::SCALE_SET, self.target.id.path.clone()),
+        }
+    }
+
+    pub async fn may_scale_workload(&self) -> Result<bool, Failure> {
+        may(self, Right::PatchScale).await
+    }
+
+    pub async fn steering(&self, listed: &Instances) -> Result<Steering, Failure> {
+        let [has_probe, is_ordered] = ["has_probe", "is_ordered"].map(|fact| listed.basis[fact] == true);
+        Ok(match self.target.removal() {
+            Ok(Removal::InOrder) if has_probe && is_ordered => Steering::ByOrdinalWhileReady { advice: ORDERED_ADVICE },
+            Ok(Removal::InOrder) => Steering::ByOrdinal,
+            _ if may(self, Right::PatchPods).await? => Steering::ByCost,
+            _ if has_probe => Steering::ByReadiness,
+            _ => Steering::Impossible { advice: STEERING_ADVICE },
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Right {
+    PatchScale,
+    PatchPods,
+}
+
+/// Asks the cluster whether the identity has this right. Any user may ask, and nothing is stored.
+pub(super) async fn may(session: &Session<'_>, right: Right) -> Result<bool, Failure> {
+    on_cluster(session, session.arm(), async |api, target| {
+        let mut wanted = match right {
+            Right::PatchScale => {
+                json!({"group": "apps", "resource": target.plural, "subresource": "scale", "name": target.name})
+            }
+            Right::PatchPods => json!({"resource": "pods"}),
+        };
+        (wanted["verb"], wanted["namespace"]) = ("patch".into(), target.namespace.as_str().into());
+        let body = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": wanted},
+        });
+        let url = api.url("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &[]);
+        let review = document(&api.send(Call::new(Method::POST, url, Some(&body))).await?)?;
+        review["status"]["allowed"].as_bool().ok_or_else(|| Failure::new(Fault::Unknown, "the reply has no verdict"))
+    })
+    .await
+}
