@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::finding::{Check, Verdict};
 use super::{Doctor, fix, storage};
 use crate::azure::identity::Holder;
-use crate::azure::storage::{BLOB_ROLE, WORKERS_CONTAINER, WorkerBlobs};
+use crate::azure::storage::{BLOB_ROLE, WORKERS_CONTAINER};
 use crate::azure::targets::{DrainRole, Instance, Instances, Kind, Permissions, Reading, Session, Steering, Target};
 use crate::azure::{Failure, Fault};
 use crate::display::format::{count, one_line, shell_word};
@@ -21,14 +21,10 @@ fn finding(verdict: Verdict, message: impl Into<String>) -> Check {
     Check::new("drain", verdict, message)
 }
 
-fn blobs(doctor: &Doctor) -> WorkerBlobs {
-    WorkerBlobs::new(&doctor.clients.azure, doctor.wide.workers_account.clone(), &doctor.wide.state_name)
-}
-
 pub async fn container(doctor: &Doctor<'_>) -> Check {
     let account = &doctor.wide.workers_account;
     let address = account.address(WORKERS_CONTAINER);
-    match blobs(doctor).check_rights().await {
+    match doctor.clients.workers.check_rights().await {
         Ok(true) => finding(Verdict::Pass, format!("the blobs in {address} can be listed, written and deleted")),
         Ok(false) => {
             let message =
@@ -69,7 +65,7 @@ impl Subject<'_> {
         let is_sound = checks.iter().all(|check| check.status != Verdict::Fail);
         let obstacle = listed.obstacle.as_ref().filter(|_| is_sound);
         checks.extend(obstacle.map(|why| finding(Verdict::Warn, format!("scale-in waits for now: {why}"))));
-        checks.push(match blobs(self.doctor).list(&self.scaler.name).await {
+        checks.push(match self.doctor.clients.workers.list(&self.scaler.name).await {
             Ok(blobs) => {
                 let live = blobs.iter().filter(|blob| blob.silent_for < DEAD_AFTER);
                 let live: Vec<String> = live.map(|blob| blob.name.to_lowercase()).collect();

@@ -24,6 +24,7 @@ mod logs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod page;
+mod pods;
 mod queues;
 mod rig;
 mod scale_set;
