@@ -2,7 +2,6 @@
 //! that each instance's worker has registered under a name that the scaler knows it by.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use super::finding::{Check, Verdict};
 use super::{Doctor, fix, storage};
@@ -12,9 +11,8 @@ use crate::azure::targets::{DrainRole, Instance, Instances, Kind, Permissions, R
 use crate::azure::{Failure, Fault};
 use crate::display::format::{count, one_line, shell_word};
 use crate::settings::Scaler;
+use crate::tick::DEAD_AFTER;
 
-/// A live worker writes its blob at least once a minute.
-const DEAD_AFTER: Duration = Duration::from_secs(150);
 const NAMES_SHOWN: usize = 3;
 
 fn finding(verdict: Verdict, message: impl Into<String>) -> Check {

@@ -19,6 +19,7 @@ mod init;
 mod job;
 mod kinds;
 mod kubernetes;
+mod kubernetes_drain;
 mod limits;
 mod logs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

@@ -23,7 +23,7 @@ use crate::time::Time;
 /// Resource Manager gives a provider 60 seconds, so a call with no answer lands within this time or never.
 pub const LATEST_LANDING: Duration = Duration::from_secs(120);
 /// A live worker writes its blob at least once a minute, so one that has been silent for this long is gone.
-const DEAD_AFTER: Duration = Duration::from_secs(150);
+pub const DEAD_AFTER: Duration = Duration::from_secs(150);
 
 /// The scaler's drain settings, if it drains now. A dry run asks nobody to leave.
 pub fn settings_of(scaler: &Scaler) -> Option<settings::Drain> {
