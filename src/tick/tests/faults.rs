@@ -284,16 +284,14 @@ impl Run {
 
 fn play(seed: u64) -> Played {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let played = std::panic::catch_unwind(|| {
-        runtime().block_on(async {
-            if seed.is_multiple_of(DRAINS_EVERY) {
-                super::drain_faults::play(seed).await
-            } else {
-                Run::new(seed).play().await
-            }
-        })
-    });
-    played.unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with SEEDS={seed}..{}", seed + 1))
+    let run = async {
+        if seed.is_multiple_of(DRAINS_EVERY) {
+            super::drain_faults::play(seed).await
+        } else {
+            Run::new(seed).play().await
+        }
+    };
+    runtime().block_on(run)
 }
 
 /// Plays the seeds on every core, and returns how often each situation came up.
@@ -301,11 +299,20 @@ fn play_all(seeds: Range<u64>) -> BTreeMap<&'static str, u64> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let next = Mutex::new(seeds);
     let take = || next.lock().unwrap().next();
-    let played: BTreeMap<u64, Played> = std::thread::scope(|scope| {
-        let play_some = || std::iter::from_fn(take).map(|seed| (seed, play(seed))).collect::<Vec<_>>();
+    let played: BTreeMap<u64, Option<Played>> = std::thread::scope(|scope| {
+        let play_some = || {
+            std::iter::from_fn(take)
+                .map(|seed| {
+                    (seed, std::panic::catch_unwind(|| play(seed)).inspect_err(|_| println!("seed {seed} failed")).ok())
+                })
+                .collect::<Vec<_>>()
+        };
         let threads: Vec<_> = (0..cores).map(|_| scope.spawn(play_some)).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
+    let failed: Vec<&u64> = played.iter().filter(|(_, played)| played.is_none()).map(|(seed, _)| seed).collect();
+    assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SEEDS=N..N+1");
+    let played: BTreeMap<u64, Played> = played.into_iter().filter_map(|(seed, played)| Some((seed, played?))).collect();
     if let Some(path) = std::env::var_os("WRITES_FILE") {
         let digests: String = played.iter().map(|(seed, (_, digest))| format!("{seed} {digest:08x}\n")).collect();
         std::fs::write(path, digests).unwrap();

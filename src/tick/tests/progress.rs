@@ -68,7 +68,9 @@ impl Referee {
         let max = if self.kinds[scaler] == Kind::Job { JOB_MAX } else { MAX };
         let needs_more = tick.depths.get(&scaler).is_some_and(|depth| (*depth).min(max.into()) > count.into());
         let earlier = self.progress.short.remove(&scaler).filter(|(_, at_count)| count <= *at_count);
-        if !(is_calm && needs_more && tick.rules.by_depth && !tick.rules.writes_nothing) {
+        // While another error is reported, such as a long `Retry-After`, the wait is not silent.
+        let is_told = row.error.as_ref().is_some_and(|error| !error.contains("held back"));
+        if is_told || !(is_calm && needs_more && tick.rules.by_depth && !tick.rules.writes_nothing) {
             return;
         }
         let (since, _) = *self.progress.short.entry(scaler).or_insert(earlier.unwrap_or((tick.began, count)));
