@@ -1,27 +1,30 @@
-//! Runs the real handler against Azurite and a stand-in scale set, and shows a burst of work being absorbed.
+//! Runs the real handler and real workers against Azurite and a stand-in scale set. It shows a burst of work being
+//! absorbed, and the pool going back to zero with no job cut off.
 //!
 //! `cargo run --release --example demo`. Add `-- --keep-running` to look at the status page at leisure.
 //! Everything stays on this machine.
 
-mod workers;
+mod jobs;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use jobs::{BURST, LONG_JOB_SECONDS, QUEUE};
 use stand_ins::arm::Kind;
 use stand_ins::azurite::{Azurite, Options};
+use stand_ins::guests::Guests;
 use stand_ins::host::{self, Host};
 use stand_ins::{Cloud, Server};
-use workers::Pool;
 
-const QUEUE: &str = "jobs";
-const BURST: usize = 240;
 const MACHINES: u32 = 16;
-const TICK: Duration = Duration::from_secs(3);
-const GIVE_UP: Duration = Duration::from_secs(180);
+/// The scaler keeps to a scale set's limit on reads, so faster ticks would soon be put off.
+const TICK: Duration = Duration::from_secs(5);
+const GIVE_UP: Duration = Duration::from_secs(240);
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let keep_running = match std::env::args().nth(1).as_deref() {
@@ -29,17 +32,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some("--keep-running") => true,
         Some(_) => return Err("the only option is --keep-running, which sends burst after burst until Ctrl-C".into()),
     };
+    if !cfg!(unix) {
+        return Err("the demo's workers need Linux or macOS; on Windows, run it in WSL".into());
+    }
     let binary = build_handler()?;
-    let pool = Arc::new(Pool::default());
-    let interrupted = pool.clone();
     // Returning from `main` is what stops the child processes.
-    ctrlc::set_handler(move || interrupted.stopping.store(true, Relaxed))?;
+    ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Relaxed))?;
 
     let azurite = Azurite::start(Options::default())?;
     azurite.create_queue(QUEUE);
     let server = Server::start(Cloud::default());
-    let set = server.cloud().arm.add(Kind::ScaleSet, "workers", 0);
-    server.cloud().arm.get(&set).operation_seconds = workers::START_UP.as_secs().try_into()?;
+    let set = server.cloud().arm.add(Kind::ScaleSet, "vm", 0);
 
     let mut env = Cloud::app_settings(&server.origin);
     env.extend(stand_ins::env([
@@ -48,32 +51,24 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ("SCALER_TARGET", &set),
         ("SCALER_MAX_REPLICAS", &MACHINES.to_string()),
         ("SCALER_SCALE_IN_DELAY", "9s"),
+        ("SCALER_DRAIN", "true"),
     ]));
     let folder = host::prepare(&binary);
     let host = Host::start(folder.path(), &env);
-    println!(
-        "The handler and the queue (Azurite) are real. The host, the token endpoint and the scale set are stand-ins."
-    );
+    println!("The handler, the workers (`queue-scaler work`) and the storage (Azurite) are real.");
+    println!("The host, the token endpoint and the scale set are stand-ins. Removing a VM kills its worker at once.");
     println!("The status page is at {}/api/status", host.origin);
-    println!("A worker takes {:?} to start and {:?} per message.\n", workers::START_UP, workers::WORK);
+    println!("Most jobs take up to 2 s, and a few take {LONG_JOB_SECONDS} s.\n");
 
-    std::thread::scope(|scope| {
-        for number in 0..MACHINES {
-            let (pool, azurite) = (&pool, &azurite);
-            scope.spawn(move || pool.machine(number, azurite, QUEUE));
+    loop {
+        let notes = tempfile::tempdir()?;
+        let guests = Guests::new(&server, &set, |name| jobs::worker(&binary, &env, notes.path(), name));
+        show(&host, &azurite, guests, notes.path())?;
+        server.cloud().calls.clear();
+        if !keep_running || IS_INTERRUPTED.load(Relaxed) {
+            return Ok(());
         }
-        let bursts = || loop {
-            show(&host, &azurite, &pool, || server.cloud().arm.get(&set).count)?;
-            server.cloud().calls.clear();
-            if !keep_running || pool.stopping.load(Relaxed) {
-                return Ok(());
-            }
-        };
-        let shown = scope.spawn(bursts).join();
-        pool.stopping.store(true, Relaxed);
-        shown.unwrap_or(Err("the demo broke"))
-    })?;
-    Ok(())
+    }
 }
 
 /// Cargo builds no binary for an example. Naming both keeps one set of features, so the dependencies are built once.
@@ -95,38 +90,42 @@ fn build_handler() -> Result<PathBuf, Box<dyn std::error::Error>> {
     Ok(examples.with_file_name(format!("queue-scaler{}", std::env::consts::EXE_SUFFIX)))
 }
 
-fn show(host: &Host, azurite: &Azurite, pool: &Pool, capacity: impl Fn() -> u32) -> Result<(), &'static str> {
-    println!("time  depth  replicas                     reason");
+fn show(host: &Host, azurite: &Azurite, mut guests: Guests, notes: &Path) -> Result<(), &'static str> {
+    println!("time  depth  replicas  # working, ~ draining");
     let (started, mut peak) = (Instant::now(), 0);
     for tick in 0.. {
-        if pool.stopping.load(Relaxed) {
-            break;
-        }
         if host.tick() != 200 {
             eprint!("{}", host.process.stderr());
             return Err("a tick failed");
         }
-        let (row, replicas) = (&host.status()["scalers"][0], capacity());
-        pool.capacity.store(replicas, Relaxed);
+        let (row, replicas) = (&host.status()["scalers"][0], guests.follow());
         peak = peak.max(replicas);
         let [reason, message] = ["reason", "message"].map(|field| row[field].as_str().unwrap_or_default());
-        let (seconds, depth, bar) =
-            (started.elapsed().as_secs(), row["depth"].to_string(), "#".repeat(replicas as usize));
+        // The report still counts the VMs that this tick has removed.
+        let removed = (row["current"].as_u64().unwrap_or(0) as usize).saturating_sub(replicas);
+        let draining = (row["draining"].as_u64().unwrap_or(0) as usize).saturating_sub(removed).min(replicas);
+        let bar = "#".repeat(replicas - draining) + &"~".repeat(draining);
+        let (seconds, depth) = (started.elapsed().as_secs(), row["depth"].to_string());
         println!("{seconds:>3}s  {depth:>5}  {replicas:>8}  {bar:<17}  {reason}: {message}");
 
         if tick == 0 {
             println!("      sending {BURST} messages");
-            azurite.send(QUEUE, BURST);
+            jobs::send_burst(azurite);
         } else if peak > 0 && replicas == 0 {
-            println!(
-                "\nThe pool went 0, {peak}, 0, and its workers finished {} of {BURST} messages.",
-                pool.finished.swap(0, Relaxed)
-            );
-            break;
+            let (begun, ended) = (jobs::count(notes, "started"), jobs::count(notes, "ended"));
+            let cut_off = begun - ended;
+            println!("\nThe pool went 0, {peak}, 0. It finished {ended} of {BURST} jobs, and {cut_off} were cut off.");
+            return if (ended, cut_off) == (BURST, 0) { Ok(()) } else { Err("not every job ran exactly once") };
         } else if started.elapsed() > GIVE_UP {
             return Err("the pool did not return to zero");
         }
-        std::thread::sleep((TICK * (tick + 1)).saturating_sub(started.elapsed()));
+        // The stand-in removes a VM during the tick that asks for it, so there is nothing to follow between ticks.
+        while started.elapsed() < TICK * (tick + 1) && !IS_INTERRUPTED.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        if IS_INTERRUPTED.load(Relaxed) {
+            break;
+        }
     }
     Ok(())
 }

@@ -11,6 +11,8 @@ mod deploy;
 mod docs;
 mod doctor;
 mod doctor_drain;
+#[cfg(target_os = "linux")]
+mod drain;
 mod fleet;
 mod handler;
 mod identity;

@@ -6,6 +6,7 @@
 pub mod arm;
 pub mod azurite;
 mod cloud;
+pub mod guests;
 pub mod host;
 pub mod identity;
 pub mod kubernetes;

@@ -108,12 +108,16 @@ impl Process {
         _ = self.child.wait();
     }
 
-    /// A figure in KiB from `/proc`, such as `VmHWM` for peak memory. Linux only.
     pub fn memory_kib(&self, field: &str) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).expect("Linux's /proc");
-        let line = status.lines().find(|line| line.starts_with(field)).expect("a known field");
-        line.split_whitespace().nth(1).and_then(|kib| kib.parse().ok()).expect("a number")
+        memory_kib(self.id(), field)
     }
+}
+
+/// A figure in KiB from `/proc`, such as `VmHWM` for peak memory. Linux only.
+pub fn memory_kib(process: u32, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("Linux's /proc");
+    let line = status.lines().find(|line| line.starts_with(field)).expect("a known field");
+    line.split_whitespace().nth(1).and_then(|kib| kib.parse().ok()).expect("a number")
 }
 
 impl Drop for Process {
