@@ -8,6 +8,7 @@ mod cli;
 mod display;
 mod doctor;
 mod handler;
+mod operate;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 #[path = "../tests/parsers/mod.rs"]

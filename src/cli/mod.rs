@@ -2,9 +2,11 @@
 
 mod doctor;
 pub mod elf;
+mod history;
 mod init;
 pub mod logging;
 mod output;
+mod overrides;
 mod package;
 mod progress;
 pub mod replay;
@@ -13,6 +15,7 @@ mod simulate;
 mod status;
 mod table;
 mod tick;
+mod validate;
 #[cfg(unix)]
 mod worker;
 
@@ -52,8 +55,26 @@ enum Command {
     #[command(after_help = "Example:\n  queue-scaler init && func start")]
     Init,
     /// Run one tick, which may scale the targets
-    #[command(after_help = "Example:\n  SCALER_DRY_RUN=true queue-scaler tick")]
+    #[command(after_help = "Example:\n  queue-scaler tick\n\nTo see what a tick would do, use `queue-scaler plan`.")]
     Tick(Reporting),
+    /// Check the settings without any request, and show where each value comes from
+    #[command(after_help = "Example:\n  queue-scaler validate --settings azure.json")]
+    Validate(Reporting),
+    /// Show the report that a tick would give now, and write nothing
+    #[command(after_help = "Example:\n  SCALER_QUEUE_LENGTH=2 queue-scaler plan --settings azure.json")]
+    Plan(Reporting),
+    /// Stop scaling from the next tick, with no restart
+    #[command(after_help = "Example:\n  queue-scaler pause orders --for 2h --note 'release 4.2'")]
+    Pause(overrides::Pause),
+    /// Keep a scaler at one count from the next tick, with no restart
+    #[command(after_help = "Example:\n  queue-scaler pin orders 10 --for 30m")]
+    Pin(overrides::Pin),
+    /// End a pause or a pin
+    #[command(after_help = "Example:\n  queue-scaler resume orders")]
+    Resume(overrides::Scalers),
+    /// Show each change with its reason, and the replica-hours
+    #[command(after_help = "Example:\n  queue-scaler history --scaler orders --since 7d")]
+    History(history::Options),
     /// Show the last stored report
     #[command(after_help = "Example:\n  queue-scaler status --json")]
     Status(Reporting),
@@ -128,6 +149,12 @@ async fn run(cli: Cli) -> Result<(), Exit> {
         Command::Replay(options) => replay::run(&vars(settings)?, &options),
         Command::Doctor(options) => doctor::run(app(), &options).await,
         Command::Tick(options) => tick::run(&app()?, &options).await,
+        Command::Validate(options) => validate::run(&vars(settings)?, &options),
+        Command::Plan(options) => tick::show(app()?.preview().await, &options),
+        Command::Pause(options) => overrides::pause(&app()?, options).await,
+        Command::Pin(options) => overrides::pin(&app()?, options).await,
+        Command::Resume(options) => overrides::resume(&app()?, options).await,
+        Command::History(options) => history::run(&app()?, &options).await,
         Command::Status(options) => status::run(&app()?, &options).await,
         #[cfg(unix)]
         Command::Work(options) => worker::work(&vars(settings)?, &options).await,

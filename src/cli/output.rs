@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
+use crate::operate::Refusal;
 use crate::tick::Outcome;
 
 /// A command that did not succeed: its exit code, and what to tell the user.
@@ -31,6 +32,15 @@ impl Exit {
             Outcome::Fine | Outcome::TooSoon => Ok(()),
             Outcome::Failed => Err(Self::failed(message.unwrap_or_default())),
             Outcome::BadSettings => Err(Self::usage(message.unwrap_or_default())),
+        }
+    }
+}
+
+impl From<Refusal> for Exit {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::BadRequest(message) | Refusal::BadSettings(message) => Self::usage(message),
+            Refusal::Store(message) => Self::failed(message),
         }
     }
 }

@@ -1,15 +1,19 @@
-//! `tick`: one tick from the shell.
+//! `tick` and `plan`: one tick from the shell, or only its report.
 
 use super::{Exit, Reporting, colour, print, print_json, table};
 use crate::cli::logging::{self, Sink};
-use crate::tick::{App, Trigger};
+use crate::state::report::Report;
+use crate::tick::{App, Outcome, Trigger};
 
 pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
     // The printed report holds all that the log would, so the log is written only if a setting asks for it.
     if app.settings.app.as_ref().is_some_and(|app| app.log_every_decision) || std::env::var_os("RUST_LOG").is_some() {
         logging::start(Sink::StderrOnly);
     }
-    let (outcome, report) = app.tick(Trigger::Timer).await;
+    show(app.tick(Trigger::Timer).await, options)
+}
+
+pub fn show((outcome, report): (Outcome, Report), options: &Reporting) -> Result<(), Exit> {
     if options.json {
         print_json(&report);
     } else if !report.scalers.is_empty() {

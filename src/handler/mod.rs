@@ -3,6 +3,7 @@
 //! It stays up whatever the settings say, because the host shuts down after three crashes.
 
 pub mod app_files;
+mod operate;
 mod span;
 mod status;
 mod timer;
@@ -37,6 +38,11 @@ pub async fn serve(app: App, port: u16) -> std::io::Result<()> {
             .service(function("api/status", web::get().to(status::status)))
             .service(function("api/metrics", web::get().to(status::metrics)))
             .service(function("api/doctor", web::get().to(status::doctor)))
+            .service(function("api/history", web::get().to(operate::history)))
+            .service(
+                function("api/override", web::post().to(operate::set_override))
+                    .route(web::delete().to(operate::end_override)),
+            )
             .service(function("api/wake", web::post().to(wake::wake)))
             .default_service(web::to(async || refuse(StatusCode::NOT_FOUND, "no such route; try GET /api/status")))
     })

@@ -28,19 +28,24 @@ pub async fn metrics(app: web::Data<App>) -> HttpResponse {
 
 /// Answers 200 even if checks fail, because the request itself worked. The body's `ok` gives the verdict.
 pub async fn doctor(app: web::Data<App>, request: HttpRequest) -> HttpResponse {
-    let scaler = url::form_urlencoded::parse(request.query_string().as_bytes()).find(|(name, _)| name == "scaler");
-    let findings = doctor::examine(&app, scaler.as_ref().map(|(_, name)| &**name)).await;
+    let findings = doctor::examine(&app, parameter(&request, "scaler").as_deref()).await;
     if prefers(&request, &["text/plain", "text/html"]) {
         return answer(Outcome::Fine).content_type("text/plain; charset=utf-8").body(findings.render(false) + "\n");
     }
     answer(Outcome::Fine).json(findings)
 }
 
+pub(super) fn parameter(request: &HttpRequest, name: &str) -> Option<String> {
+    url::form_urlencoded::parse(request.query_string().as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
+}
+
 fn prefers(request: &HttpRequest, kinds: &[&str]) -> bool {
     Accept::parse(request).is_ok_and(|accept| kinds.contains(&accept.preference().essence_str()))
 }
 
-fn answer(outcome: Outcome) -> HttpResponseBuilder {
+pub(super) fn answer(outcome: Outcome) -> HttpResponseBuilder {
     let mut response = HttpResponse::build(match outcome {
         Outcome::Fine | Outcome::TooSoon => StatusCode::OK,
         Outcome::Failed => StatusCode::SERVICE_UNAVAILABLE,

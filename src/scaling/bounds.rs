@@ -59,11 +59,12 @@ fn fit_target(decision: &mut Decision, seen: &Observation) {
     }
 }
 
-pub(super) fn pause(decision: &mut Decision, pause: Pause, seen: &Observation) {
+pub(super) fn pause(decision: &mut Decision, policy: &Policy, seen: &Observation) {
     let current = seen.replicas;
-    match pause {
+    match policy.pause {
         Pause::At(replicas) => {
-            decision.overrule(replicas, Reason::PausedReplicas, &format!("PAUSED_REPLICAS is {replicas}"));
+            let cause = if policy.is_overridden { "it is pinned at" } else { "PAUSED_REPLICAS is" };
+            decision.overrule(replicas, Reason::PausedReplicas, &format!("{cause} {replicas}"));
             fit_target(decision, seen);
         }
         Pause::Both => decision.overrule(current, Reason::Paused, &format!("scaling is paused at {current}")),

@@ -53,6 +53,8 @@ pub struct Policy {
     pub fallback: Option<Fallback>,
     pub floors: Vec<Floor>,
     pub pause: Pause,
+    /// The pause comes from an override, and not from a setting.
+    pub is_overridden: bool,
     /// Scale-in removes only replicas that hold no message, so it never costs work.
     pub drains: bool,
 }
@@ -190,7 +192,7 @@ pub fn propose(policy: &Policy, memory: &Memory, seen: &Observation) -> (Decisio
         ),
     };
     bounds::apply(&mut decision, policy, &memory, seen);
-    bounds::pause(&mut decision, policy.pause, seen);
+    bounds::pause(&mut decision, policy, seen);
 
     if decision.desired < current && !seen.is_complete() {
         let reason = if seen.depth.is_some() { Reason::DepthPartial } else { Reason::DepthUnreadable };

@@ -49,6 +49,7 @@ reasons! {
     PausedIn = "paused-in",
     PausedOut = "paused-out",
     PausedReplicas = "paused-replicas",
+    Override = "override",
     AtMinimum = "min-replicas",
     AtMaximum = "max-replicas",
     TargetLimit = "target-limit",

@@ -54,7 +54,7 @@ fn why_ineffective(key: &str, value: &str, policy: &Policy) -> Option<String> {
         "FALLBACK_AFTER" if policy.fallback.is_none() => "FALLBACK_REPLICAS is not set",
         "BUSY_TIMEOUT" if !policy.needs_peek() => "CONCURRENCY is not set",
         "QUEUE_LENGTH" | "TOLERANCE" if policy.wait.is_some() => "WAIT_GOAL replaces it",
-        "MESSAGE_DURATION" | "STARTUP_TIME" if policy.wait.is_none() => "only WAIT_GOAL and `simulate` use it",
+        "BUSY_TIMEOUT" if policy.drains && policy.wait.is_none() => "DRAIN replaces the busy floor",
         "PAUSED" if matches!(policy.pause, Pause::At(_)) && super::values::boolean(value) == Ok(true) => {
             "PAUSED_REPLICAS wins, and sets the count"
         }

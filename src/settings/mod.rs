@@ -3,6 +3,7 @@
 
 mod app;
 mod connection;
+pub mod effective;
 pub mod file;
 mod floors;
 mod hints;

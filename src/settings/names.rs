@@ -45,6 +45,7 @@ impl<'a> Names<'a> {
         let (targets, others): (Vec<_>, Vec<_>) = unknown.into_iter().partition(|(name, _)| name.ends_with("TARGET"));
         targets.into_iter().chain(others).for_each(|(name, value)| names.refuse(name, value));
         names.explain_misspelt_scalers();
+        names.protect_dry_run(vars);
         names
     }
 
@@ -55,6 +56,17 @@ impl<'a> Names<'a> {
             self.defaults.given.iter().filter(|(key, _)| name == "default" || !NEVER_INHERITED.contains(key));
         let given = inherited.chain(&own.given).map(|(key, given)| (*key, *given)).collect();
         Group { given, errors: [self.defaults.errors.as_slice(), &own.errors].concat() }
+    }
+
+    /// Whoever types `SCALER_DRY_RUN=true` before a command must be sure of it, whatever a settings file says. A value that
+    /// is mistyped overrules the file too, so that it is an error and not a real run.
+    fn protect_dry_run(&mut self, vars: &Vars) {
+        let asked = self.defaults.given.get("DRY_RUN");
+        if asked.is_some_and(|(name, value)| vars.in_environment(name) && super::values::boolean(value) != Ok(false)) {
+            for group in self.scalers.values_mut() {
+                group.given.retain(|key, (name, _)| *key != "DRY_RUN" || vars.in_environment(name));
+            }
+        }
     }
 
     /// Returns false if the name is not a setting.

@@ -56,6 +56,7 @@ pub fn read(reader: &mut Reader) -> Option<(Policy, Estimates)> {
         fallback: values.fallback_replicas.map(|count| Fallback { replicas: count.0, after: values.fallback_after.0 }),
         floors: values.floors.map_or_else(Vec::new, |floors| floors.0),
         pause: values.paused_replicas.map_or(values.paused.0, |count| Pause::At(count.0)),
+        is_overridden: false,
         drains: values.drain.0,
         wait,
     };

@@ -10,6 +10,7 @@ use super::queues::{Accounts, QueueRef};
 use super::reader::Reader;
 use crate::azure::identity::Selector;
 use crate::azure::targets::{Removal, ResourceId, Target};
+use crate::operate::alerts::AlertSettings;
 use crate::scaling::Policy;
 use crate::state::fingerprint;
 
@@ -22,9 +23,13 @@ keys! {
     target_client_id: Option<ClientId>;
     target_api_version: Option<ApiVersion>;
     dry_run: Flag = "false";
+    alert_after: PositiveDuration = "10m";
+    max_age: Option<PositiveDuration>;
+    watch_poison: Flag = "false";
     drain_timeout: DurationOrNever = "1h";
 }
 
+#[derive(Clone)]
 pub struct Scaler {
     pub name: String,
     pub queues: Vec<QueueRef>,
@@ -32,6 +37,7 @@ pub struct Scaler {
     pub target: Option<Target>,
     pub policy: Policy,
     pub dry_run: bool,
+    pub alerts: AlertSettings,
     /// `None` unless `DRAIN` is on and there is a target.
     pub drain: Option<Drain>,
     /// The key of this scaler's entry in the state. It is made from the target, so that renaming a scaler loses
@@ -57,7 +63,9 @@ pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: 
         check_kind(id, values.allow_restarts.0, reader);
     }
     let policy = policy::read(reader);
-    let (queues, policy, dry_run): (Vec<QueueRef>, _, _) = (queues?, policy?.0, values.dry_run.0);
+    let (queues, (policy, estimates), dry_run): (Vec<QueueRef>, _, _) = (queues?, policy?, values.dry_run.0);
+    let (after, max_age) = (values.alert_after.0, values.max_age.map(|age| age.0));
+    let alerts = AlertSettings { after, max_age, watches_poison: values.watch_poison.0, estimates };
     let target = values.target?.0.map(|id| Target {
         id,
         workload: values.workload.map(|workload| workload.0),
@@ -74,8 +82,17 @@ pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: 
     let addresses: BTreeSet<_> =
         queues.iter().map(|queue| (accounts.all[queue.account].address(&queue.name), queue.is_prefix)).collect();
     let measure = format!("{addresses:?} {}", policy.measure());
-    let scaler =
-        Scaler { name: name.into(), queues, target, policy, dry_run, drain, key, fingerprint: fingerprint(&measure) };
+    let scaler = Scaler {
+        name: name.into(),
+        queues,
+        target,
+        policy,
+        dry_run,
+        alerts,
+        drain,
+        key,
+        fingerprint: fingerprint(&measure),
+    };
     reader.errors.is_empty().then_some(scaler)
 }
 

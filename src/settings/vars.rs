@@ -154,10 +154,14 @@ fn is_placeholder(value: &str) -> bool {
 /// Quotes a value for an error message, unless it looks like a secret: people paste connection strings and keys into
 /// the wrong setting.
 pub(super) fn safe_to_show(value: &str) -> String {
-    let key_like = value.split(['/', ',', ' ', '-', '.']).any(|word| word.len() > 32);
-    if value.contains(['?', '&', '@']) || value.replace(" = ", "").contains('=') || key_like {
+    if may_hold_a_secret(value) {
         "the value (not shown, since it may hold a secret)".into()
     } else {
         format!("\"{}\"", one_line(value, 200))
     }
+}
+
+pub(super) fn may_hold_a_secret(value: &str) -> bool {
+    let key_like = value.split(['/', ',', ' ', '-', '.']).any(|word| word.len() > 32);
+    value.contains(['?', '&', '@']) || value.replace(" = ", "").contains('=') || key_like
 }

@@ -34,13 +34,19 @@ pub struct Event {
     pub message: String,
 }
 
+impl Event {
+    /// The change that this row says was made.
+    pub fn applied(row: &ScalerReport, at: Time) -> Option<Self> {
+        let (from, to) = row.current.zip(row.desired).filter(|_| row.applied)?;
+        Some(Self { at, from, to, reason: row.reason, message: row.message.clone() })
+    }
+}
+
 impl History {
-    pub fn record(&mut self, row: &ScalerReport, now: Time, scalers: usize) {
+    pub fn record(&mut self, row: &ScalerReport, found: Option<&Event>, now: Time, scalers: usize) {
         let share = |(total, fewest, most): (usize, usize, usize)| (total / scalers.max(1)).clamp(fewest, most);
         self.sample(Sample(now, row.depth, if row.applied { row.desired } else { row.current }), share(SAMPLES));
-        if let (true, Some(from), Some(to)) = (row.applied, row.current, row.desired) {
-            self.changes.push(Event { at: now, from, to, reason: row.reason, message: row.message.clone() });
-        }
+        self.changes.extend(found.cloned().into_iter().chain(Event::applied(row, now)));
         self.changes.drain(..self.changes.len().saturating_sub(share(CHANGES)));
     }
 
@@ -84,7 +90,7 @@ mod tests {
                     depth,
                     ..ScalerReport::hold("a", Reason::Backlog, String::new())
                 };
-                history.record(&row, Time::from_seconds(tick as i64 * 15), scalers);
+                history.record(&row, None, Time::from_seconds(tick as i64 * 15), scalers);
             }
             assert_eq!((history.samples.len(), history.changes.len()), (samples, changes));
             assert_eq!(history.samples[samples - 1].0.since(history.samples[0].0), LENGTH);

@@ -17,6 +17,9 @@ pub use fingerprint::fingerprint;
 use history::History;
 use report::Report;
 
+use crate::operate::alerts::Watch;
+use crate::operate::history::Outbox;
+use crate::operate::overrides::Override;
 use crate::scaling::{Memory, Reason, is_default};
 use crate::time::Time;
 
@@ -40,6 +43,8 @@ pub struct State {
     /// By the key of the request bucket, which starts with the subscription.
     #[serde(default)]
     pub budgets: BTreeMap<String, Budget>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outbox: Outbox,
     pub report: Report,
 }
 
@@ -98,6 +103,14 @@ pub struct Entry {
     /// Only for a scaler that drains.
     #[serde(skip_serializing_if = "is_default")]
     pub drain: Option<Drain>,
+    /// The last known override, which stands while the overrides cannot be read.
+    #[serde(rename = "override", skip_serializing_if = "is_default")]
+    pub overridden: Option<Override>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: Watch,
+    /// The sum since the target was first seen, the time up to which it counts, and the count from then on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replica_seconds: Option<(f64, Time, u32)>,
     pub history: History,
 }
 
@@ -264,6 +277,7 @@ impl Default for State {
             waking: None,
             scalers: Vec::new(),
             budgets: BTreeMap::new(),
+            outbox: Outbox::default(),
             report: Report::default(),
         }
     }

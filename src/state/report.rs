@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::operate::alerts::Alert;
+use crate::operate::overrides::Override;
 use crate::scaling::{Reason, is_default};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
+    /// Of the release that made it. A report from before there was this field reads as the running release's.
+    pub version: String,
     /// `None` until a tick has run.
     pub time: Option<jiff::Timestamp>,
     pub identity: Option<Identity>,
@@ -14,6 +18,13 @@ pub struct Report {
     pub error: Option<String>,
     pub warnings: Vec<String>,
     pub scalers: Vec<ScalerReport>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        let version = env!("CARGO_PKG_VERSION").into();
+        Self { version, time: None, identity: None, error: None, warnings: Vec::new(), scalers: Vec::new() }
+    }
 }
 
 /// Whose identity does the polling. The IDs are known once a token has been needed.
@@ -52,8 +63,15 @@ pub struct ScalerReport {
     pub reason: Reason,
     pub message: String,
     pub error: Option<String>,
+    /// Since when it has had an error in every tick.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failing_since: Option<jiff::Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
+    #[serde(default, rename = "override", skip_serializing_if = "is_default")]
+    pub overridden: Option<Override>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,7 +116,10 @@ impl ScalerReport {
             reason,
             message,
             error: None,
+            failing_since: None,
             warnings: Vec::new(),
+            alerts: Vec::new(),
+            overridden: None,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::azure::Azure;
 use crate::azure::http::{Http, Transport};
 use crate::azure::identity::{Holder, Selector};
 use crate::azure::network::Network;
-use crate::azure::storage::{Blob, Queues, WorkerBlobs};
+use crate::azure::storage::{Blob, Log, Queues, WorkerBlobs};
 use crate::scaling::Reason;
 use crate::settings::{Settings, Vars};
 use crate::state::report::{Identity, Report, ScalerReport};
@@ -51,6 +51,8 @@ pub struct App {
 pub(crate) struct Clients {
     pub azure: Azure,
     pub blob: Blob,
+    pub overrides: Blob,
+    pub history: Log,
     pub workers: WorkerBlobs,
     /// By account index.
     pub queues: Vec<Queues>,
@@ -87,9 +89,12 @@ impl App {
                 write_timeout(app.request_timeout, settings.scalers.len()),
             );
             let azure = Azure::new(http, write_timeout, app.source.clone(), app.arm.clone(), settings.basis.cloud.arm);
-            let blob = Blob::new(&azure, app.state_account.clone(), &app.state_name);
+            let (account, name) = (&app.state_account, &app.state_name);
+            let blob = Blob::new(&azure, account.clone(), &format!("{name}.json"), "state blob");
             let queues = settings.accounts.iter().map(|account| Queues::new(&azure, account.clone())).collect();
             Clients {
+                overrides: Blob::new(&azure, account.clone(), &format!("{name}/overrides"), "overrides blob"),
+                history: Log::new(&azure, account.clone(), format!("{name}/history/")),
                 workers: WorkerBlobs::new(&azure, app.workers_account.clone(), &app.state_name),
                 azure,
                 blob,
@@ -124,6 +129,22 @@ impl App {
         else {
             return (Outcome::TooSoon, Report::default());
         };
+        self.judge(report)
+    }
+
+    /// The report that a tick would give now. It writes nothing anywhere.
+    pub async fn preview(&self) -> (Outcome, Report) {
+        let Some(clients) = self.clients.as_ref().filter(|_| self.settings.errors.is_empty()) else {
+            return (Outcome::BadSettings, self.refusal());
+        };
+        clients.azure.tokens.next_round();
+        let mut cache = StateCache::default();
+        let loaded = cache.load(clients, &self.clock, &self.settings).await;
+        let tick = super::observe::all(clients, &self.settings, cache.take(), &loaded, Trigger::Timer).await;
+        self.judge(tick.preview(&tick.plan(loaded.store)))
+    }
+
+    fn judge(&self, report: Report) -> (Outcome, Report) {
         let outcome = match report.failure() {
             _ if !self.settings.broken.is_empty() => Outcome::BadSettings,
             Some(_) => Outcome::Failed,

@@ -2,16 +2,27 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::plan::Plans;
+use crate::operate::alerts::Alert;
 use crate::state::report::{Report, ScalerReport};
+
+/// A failure or an alert that lasts is logged again this often, so that an alert on the log stays open.
+const REMINDER_SECONDS: i64 = 300;
 
 pub fn write(report: &Report, previous: &Report, plans: &Plans, every_decision: bool) {
     for warning in report.warnings.iter().filter(|warning| !previous.warnings.contains(warning)) {
         tracing::warn!(event = "warning", "{warning}");
     }
     let before: HashMap<&str, &ScalerReport> = previous.scalers.iter().map(|row| (row.name.as_str(), row)).collect();
+    let is_reminder_due = |since: Timestamp| {
+        let reminders = |report: &Report| {
+            report.time.map(|time| (time.as_second() - since.as_second()).div_euclid(REMINDER_SECONDS))
+        };
+        reminders(report) != reminders(previous)
+    };
     let seen = plans.each.iter().map(|plan| plan.seen.as_ref()).chain(std::iter::repeat(None));
     for (row, seen) in report.scalers.iter().zip(seen) {
         let before = before.get(row.name.as_str());
@@ -20,15 +31,28 @@ pub fn write(report: &Report, previous: &Report, plans: &Plans, every_decision: 
         {
             tracing::warn!(event = "warning", scaler = row.name, "{warning}");
         }
+        let earlier = before.map_or(&[][..], |before| &before.alerts);
+        let has = |alerts: &[Alert], code: &str| alerts.iter().any(|alert| alert.code == code);
+        for Alert { code, since, message } in
+            row.alerts.iter().filter(|alert| !has(earlier, &alert.code) || is_reminder_due(alert.since))
+        {
+            tracing::warn!(event = "alert", scaler = row.name, code, %since, "{message}");
+        }
+        for Alert { code, .. } in earlier.iter().filter(|alert| !has(&row.alerts, &alert.code)) {
+            tracing::info!(event = "alert-ended", scaler = row.name, code);
+        }
         let gist = |row: &ScalerReport| (row.current, row.desired, row.draining, row.reason, row.error.is_some());
-        if !every_decision && !row.applied && before.is_some_and(|before| gist(before) == gist(row)) {
+        let is_due = every_decision || row.applied || row.failing_since.is_some_and(is_reminder_due);
+        if !is_due && before.is_some_and(|before| gist(before) == gist(row)) {
             continue;
         }
         // The observation's fields make the line valid input for `replay`.
         let mut line = Map::from_iter([("scaler".into(), row.name.as_str().into())]);
         for part in [serde_json::to_value(row), serde_json::to_value(seen)] {
             if let Ok(Value::Object(fields)) = part {
-                line.extend(fields.into_iter().filter(|(key, _)| key != "name" && key != "warnings"));
+                line.extend(
+                    fields.into_iter().filter(|(key, _)| !["name", "warnings", "alerts"].contains(&key.as_str())),
+                );
             }
         }
         // The row also counts the instances that are being deleted, which the decision was not told about.

@@ -25,7 +25,6 @@ pub use store::WAKE_SPACING;
 
 use crate::state::report::Report;
 use execute::WriteDeadline;
-use record::Tick;
 use store::{Commit, StateCache, Store};
 
 impl App {
@@ -33,8 +32,8 @@ impl App {
     async fn run(&self, clients: &Clients, cache: &mut StateCache, trigger: Trigger) -> Option<Report> {
         let (settings, blob) = (&self.settings, &clients.blob);
 
-        // 1. Load the state and the store's time.
-        let loaded = cache.load(blob, &self.clock, settings).await;
+        // 1. Load the state, the overrides and the store's time.
+        let loaded = cache.load(clients, &self.clock, settings).await;
         if loaded.store == Store::Up && cache.is_claimed(loaded.clock.now()) {
             return Some(self.yielded(&loaded));
         }
@@ -43,10 +42,7 @@ impl App {
         }
 
         // 2. Observe the queues, and then the targets. What was learned joins the state, which is then left as it is.
-        let mut base = cache.take();
-        let observed = observe::all(clients, &settings.scalers, &mut base, &loaded, trigger).await;
-        let (now, identity) = (loaded.clock.now(), clients.identity(&settings.basis.identity).await);
-        let tick = Tick { settings, base, observed, now, identity, warnings: loaded.warnings.clone() };
+        let tick = observe::all(clients, settings, cache.take(), &loaded, trigger).await;
 
         // 3. Plan.
         let mut plans = tick.plan(loaded.store.clone());
@@ -66,8 +62,9 @@ impl App {
         let outcomes = execute::all(clients, &tick, &plans, deadline).await;
 
         // 6. Record what came of them. With nothing to write, the commit has said it all.
-        let report = if plans.has_writes() || plans.store != Store::Up {
-            cache.record(blob, tick.recorded(&plans, &outcomes, loaded.clock.now()), &plans.store).await
+        let now = loaded.clock.now();
+        let report = if plans.has_writes() || plans.store != Store::Up || cache.state.outbox.is_due(now) {
+            cache.record(clients, tick.recorded(&plans, &outcomes, now), &plans.store, now).await
         } else {
             cache.state.report.clone()
         };

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::app::Clock;
+use super::app::{Clients, Clock};
 use super::entries;
 use crate::azure::storage::{Blob, MAX_STATE_BYTES};
 use crate::azure::{Failure, Fault, within};
+use crate::operate::overrides::{self, Overrides};
 use crate::scaling::{CLOCK_NOISE, Reason};
 use crate::settings::{MAX_READ_TIME, Settings};
 use crate::state::report::Report;
@@ -37,6 +38,8 @@ pub struct StateCache {
 pub struct Loaded {
     pub clock: StoreClock,
     pub store: Store,
+    /// `None` if they could not be read.
+    pub overrides: Option<Overrides>,
     pub warnings: Vec<String>,
     /// The error to give if this tick loses to another, because the winner may be another app every time.
     pub shut_out: Option<String>,
@@ -77,14 +80,16 @@ pub enum Commit {
 }
 
 impl StateCache {
-    pub async fn load(&mut self, blob: &Blob, clock: &Clock, settings: &Settings) -> Loaded {
-        let download = within(MAX_READ_TIME, blob.get()).await;
-        let local = clock();
+    pub async fn load(&mut self, clients: &Clients, clock: &Clock, settings: &Settings) -> Loaded {
+        let blob = &clients.blob;
+        let read_state = async { (within(MAX_READ_TIME, blob.get()).await, clock(), Instant::now()) };
+        let read_overrides = tokio::time::timeout(MAX_READ_TIME, overrides::read(&clients.overrides));
+        let ((download, local, read_at), overrides) = futures::join!(read_state, read_overrides);
         if let Some(date) = download.as_ref().ok().and_then(|download| download.date) {
             // Instances' clocks differ, so all go by the store's. It has whole seconds, and ours adds the fraction.
             self.skew = local.0.clamp(date.0, date.0 + 999) - local.0;
         }
-        let clock = StoreClock(Time(local.0.saturating_add(self.skew)), Instant::now());
+        let clock = StoreClock(Time(local.0.saturating_add(self.skew)), read_at);
         let (mut store, mut warnings, mut lost) = (Store::Up, Vec::new(), None);
         match download.map(|download| download.content) {
             Err(failure) => store = Store::Down(failure.message),
@@ -112,7 +117,19 @@ impl StateCache {
             format!("another app or slot seems to use the state blob {} too; {fix}", blob.url())
         };
         warnings.extend(sharing.is_seen.then(shared));
-        Loaded { clock, store, warnings, shut_out: sharing.shuts_us_out.then(shared), is_blind }
+        let overrides = overrides.unwrap_or_else(|_| Err("the overrides blob gave no answer".into()));
+        let unheard = overrides.as_ref().err().filter(|_| store == Store::Up);
+        warnings.extend(
+            unheard.map(|error| format!("the last known overrides stand, and no new one takes effect: {error}")),
+        );
+        Loaded {
+            overrides: overrides.ok().map(|(overrides, ..)| overrides),
+            clock,
+            store,
+            warnings,
+            shut_out: sharing.shuts_us_out.then(shared),
+            is_blind,
+        }
     }
 
     fn replace(&mut self, state: State, etag: Option<String>, interruption: Option<Reason>) -> Option<Reason> {
@@ -146,10 +163,13 @@ impl StateCache {
         if *store == Store::Up { self.save(blob).await } else { Commit::Done }
     }
 
-    /// Commits the last state of a tick, and returns its report, which says so if the state could not be written.
-    pub async fn record(&mut self, blob: &Blob, state: State, store: &Store) -> Report {
+    /// Moves new changes to the history, commits the last state of a tick, and returns its report, which says so if the state could not be written.
+    pub async fn record(&mut self, clients: &Clients, mut state: State, store: &Store, now: Time) -> Report {
+        if *store == Store::Up {
+            state.outbox.send(&clients.history, now).await;
+        }
         let report = state.report.clone();
-        match self.commit(blob, state, store).await {
+        match self.commit(&clients.blob, state, store).await {
             Commit::Failed(error) => Report { error: Some(error), ..report },
             Commit::Done | Commit::Beaten => report,
         }

@@ -13,12 +13,14 @@ use crate::azure::http::MIB;
 use crate::azure::{Azure, Failure, Fault};
 use crate::time::Time;
 
-const CONTAINER: &str = "queue-scaler";
+pub(super) const CONTAINER: &str = "queue-scaler";
 pub const MAX_STATE_BYTES: usize = 32 * MIB;
 
 pub struct Blob {
     container: Container,
     url: Url,
+    /// What errors call it.
+    label: &'static str,
 }
 
 pub struct Download {
@@ -29,9 +31,9 @@ pub struct Download {
 }
 
 impl Blob {
-    pub fn new(azure: &Azure, account: Arc<Account>, name: &str) -> Self {
+    pub fn new(azure: &Azure, account: Arc<Account>, path: &str, label: &'static str) -> Self {
         let container = Container::new(azure, account, CONTAINER, MAX_STATE_BYTES);
-        Self { url: below(&container.url, [&*format!("{name}.json")]), container }
+        Self { url: below(&container.url, path.split('/')), container, label }
     }
 
     pub fn url(&self) -> &Url {
@@ -39,7 +41,7 @@ impl Blob {
     }
 
     pub async fn get(&self) -> Result<Download, Failure> {
-        let failed = |failure: Failure| failure.during(&format!("reading the state blob {}", self.url));
+        let failed = |failure: Failure| failure.during(&format!("reading the {} {}", self.label, self.url));
         match self.container.send(Method::Get, self.url.clone(), Headers::new(), Bytes::new()).await {
             Ok(response) => {
                 let (etag, date) = (container::etag(&response).map_err(failed)?, container::date(&response));
@@ -53,7 +55,7 @@ impl Blob {
     /// Replaces the version with this ETag, or with `None` creates the blob. Returns the new ETag.
     pub async fn put(&self, body: Bytes, replacing: Option<&str>) -> Result<String, Failure> {
         let written = self.container.put(&self.url, put_headers(), body, replacing).await;
-        written.map_err(|failure| failure.during(&format!("writing the state blob {}", self.url)))
+        written.map_err(|failure| failure.during(&format!("writing the {} {}", self.label, self.url)))
     }
 
     /// Sends a write that cannot take effect. Storage checks rights before preconditions, so only a denial comes back as one.
@@ -62,7 +64,7 @@ impl Blob {
         url.set_path(&format!("{}.probe", self.url.path()));
         match self.container.put(&url, put_headers(), Bytes::new(), Some("\"0x0\"")).await {
             Err(failure) if !matches!(failure.fault, Fault::Conflict | Fault::Missing) => {
-                Err(failure.during(&format!("writing beside the state blob {}", self.url)))
+                Err(failure.during(&format!("writing beside the {} {}", self.label, self.url)))
             }
             _ => Ok(()),
         }

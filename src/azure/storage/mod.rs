@@ -3,6 +3,8 @@
 mod blob;
 mod bridge;
 mod container;
+mod listing;
+mod log;
 mod messages;
 mod queue;
 mod workers;
@@ -12,6 +14,7 @@ use url::Url;
 
 pub use blob::{Blob, MAX_STATE_BYTES};
 pub use container::BLOB_ROLE;
+pub use log::Log;
 pub use messages::{Message, Messages, is_stale_receipt};
 pub use queue::{QUEUE_ROLE, Queues};
 pub use workers::{WORKERS_CONTAINER, WorkerBlob, WorkerBlobs, WorkerState};

@@ -1,27 +1,20 @@
 //! The empty blobs through which the scaler and its workers agree on who leaves. Every change has a precondition.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use azure_core_legacy::Method;
 use azure_core_legacy::headers::{HeaderName, Headers};
 use bytes::Bytes;
-use serde::Deserialize;
 use url::Url;
 
 use super::Account;
 use super::container::{self, Container, below};
+use super::listing::Listed;
 use crate::azure::http::MIB;
 use crate::azure::{Azure, Failure, Fault};
-use crate::time::Time;
 
 pub const WORKERS_CONTAINER: &str = "queue-scaler-workers";
 pub(super) const STATE_HEADER: &str = "x-ms-meta-state";
-/// A page of this many is well inside the limit on a reply's size.
-const PAGE_SIZE: &str = "2000";
-const MAX_PAGES: usize = 100;
-/// Ten times the instances of the largest scale set.
-const MAX_BLOBS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkerState {
@@ -85,70 +78,12 @@ impl WorkerBlobs {
         let prefix = format!("{}/{}/", self.state_name, scaler.to_lowercase());
         let failed =
             |failure: Failure| failure.during(&format!("listing the workers' blobs in {}", self.container.url));
-        let (mut blobs, mut marker) = (Vec::new(), None);
-        for _ in 0..MAX_PAGES {
-            match self.page(&prefix, marker.as_deref(), &mut blobs).await {
-                Err(failure) if failure.code == "ContainerNotFound" => return Ok(Vec::new()),
-                Ok(_) if blobs.len() > MAX_BLOBS => break,
-                Ok(None) => return Ok(blobs),
-                next => marker = next.map_err(failed)?,
-            }
-        }
-        let why = format!(
-            "those under {prefix} are over the limit of {MAX_BLOBS} blobs or {MAX_PAGES} pages; delete the old ones"
-        );
-        Err(failed(Failure::new(Fault::Rejected, why)))
-    }
-
-    /// Tries a list, a write and a delete that cannot take effect, and returns whether the container exists. Storage
-    /// checks rights before preconditions, so only a denial comes back as a failure.
-    pub async fn check_rights(&self) -> Result<bool, Failure> {
-        const NOBODY: &str = ".probe";
-        const STALE: &str = "\"0x0\"";
-        let exists = match self.page(&format!("{}/{NOBODY}/", self.state_name), None, &mut Vec::new()).await {
-            Ok(_) => true,
-            Err(failure) if failure.code == "ContainerNotFound" => false,
-            Err(failure) => {
-                return Err(failure.during(&format!("listing the workers' blobs in {}", self.container.url)));
-            }
-        };
-        self.set(NOBODY, NOBODY, WorkerState::Idle, Some(STALE)).await?;
-        self.delete(NOBODY, NOBODY, STALE).await?;
-        Ok(exists)
-    }
-
-    /// Adds a page's blobs, and returns the marker of the next page.
-    async fn page(
-        &self,
-        prefix: &str,
-        marker: Option<&str>,
-        blobs: &mut Vec<WorkerBlob>,
-    ) -> Result<Option<String>, Failure> {
-        let mut url = self.container.url.clone();
-        let query = [("restype", "container"), ("comp", "list"), ("include", "metadata"), ("maxresults", PAGE_SIZE)];
-        url.query_pairs_mut()
-            .extend_pairs(query)
-            .append_pair("prefix", prefix)
-            .extend_pairs(marker.map(|at| ("marker", at)));
-        let response = self.container.send(Method::Get, url, Headers::new(), Bytes::new()).await.map_err(|e| e.0)?;
-        let now = container::date(&response);
-        let page: Page = azure_core_legacy::xml::read_xml(&container::body(response).await?)
-            .map_err(|_| Failure::new(Fault::Unknown, "the reply was not a list of blobs"))?;
-        for Listed { name, properties, metadata } in page.blobs.blob {
-            let Some(name) = name.strip_prefix(prefix).filter(|name| !name.is_empty() && !name.contains('/')) else {
-                continue;
-            };
+        let blob = |Listed { name, etag, silent_for, metadata }| {
             let word =
                 metadata.iter().find(|(key, _)| key.eq_ignore_ascii_case("state")).map(|(_, word)| word.as_str());
-            blobs.push(WorkerBlob {
-                name: name.into(),
-                state: WorkerState::parse(word),
-                // A listing gives ETags without the quotes that a header needs.
-                etag: format!("\"{}\"", properties.etag.trim_matches('"')),
-                silent_for: silence(now, container::parse_time(&properties.modified)),
-            });
-        }
-        Ok(page.next_marker.filter(|marker| !marker.is_empty()))
+            WorkerBlob { name, state: WorkerState::parse(word), etag, silent_for }
+        };
+        Ok(self.container.list(&prefix).await.map_err(failed)?.into_iter().map(blob).collect())
     }
 
     /// The state and the ETag, or `None` if there is no such blob.
@@ -202,39 +137,4 @@ fn unless_beaten<T>(outcome: Result<T, Failure>) -> Result<Option<T>, Failure> {
         Err(failure) if matches!(failure.fault, Fault::Conflict | Fault::Missing) => Ok(None),
         outcome => outcome.map(Some),
     }
-}
-
-/// With either time unknown the worker counts as alive, since silence is what lets it be removed by force.
-fn silence(now: Option<Time>, modified: Option<Time>) -> std::time::Duration {
-    now.zip(modified).map(|(now, modified)| now.since(modified)).unwrap_or_default()
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Page {
-    blobs: Blobs,
-    next_marker: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Blobs {
-    #[serde(rename = "Blob", default)]
-    blob: Vec<Listed>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Listed {
-    name: String,
-    properties: Properties,
-    #[serde(default)]
-    metadata: HashMap<String, String>,
-}
-
-#[derive(Deserialize)]
-struct Properties {
-    #[serde(rename = "Etag")]
-    etag: String,
-    #[serde(rename = "Last-Modified")]
-    modified: String,
 }

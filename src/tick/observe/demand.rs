@@ -19,7 +19,10 @@ type Samples<'a> = HashMap<Key<'a>, Result<Sample, Failure>>;
 
 pub struct Sample {
     pub depth: u64,
-    pub ages: Result<Vec<u32>, Failure>,
+    /// `None` if nobody needed a peek.
+    pub ages: Option<Result<Vec<u32>, Failure>>,
+    /// The depth of its poison queue, if anyone watches that.
+    pub poison: Option<Result<u64, Failure>>,
 }
 
 /// Some queues, summed.
@@ -30,6 +33,12 @@ pub struct Demand {
     pub ages: Vec<u32>,
     pub peeks: Peek,
     pub queues: usize,
+    /// How many of them were peeked at, and how many had their poison queue read.
+    peeked: usize,
+    with_poison: usize,
+    poison: u64,
+    /// A call that only an alert needed failed.
+    pub watch_failure: Option<Failure>,
     /// The first failure among them.
     pub failure: Option<Failure>,
     pub timed_out: bool,
@@ -123,19 +132,21 @@ impl Demand {
 
     fn add_queue(&mut self, (account, name): Key, sample: Option<&Result<Sample, Failure>>, policy: &Policy) {
         self.queues += 1;
+        sample.into_iter().flatten().for_each(|sample| self.add_watched(sample, policy));
         let failure = match sample {
-            Some(Ok(Sample { depth, .. })) if !policy.needs_peek() => return self.add_depth(*depth),
-            Some(Ok(Sample { depth, ages: Ok(ages) })) => {
-                // The two reads are a moment apart, so the peek may show more messages than the depth did.
-                self.add_depth((*depth).max(ages.len() as u64));
-                return self.add_peek(Peek::of_queue(*depth, ages.len()), ages);
+            Some(Ok(Sample { depth, ages, .. })) if !policy.needs_peek() || ages.is_none() => {
+                return self.add_depth(*depth);
             }
-            Some(Ok(Sample { depth, ages: Err(failure) })) => {
+            // The two reads are a moment apart, so the peek may show more messages than the depth did.
+            Some(Ok(Sample { depth, ages: Some(Ok(ages)), .. })) => {
+                return self.add_depth((*depth).max(ages.len() as u64));
+            }
+            Some(Ok(Sample { depth, ages, .. })) => {
                 // The depth still justifies a scale-out, unless it may all be messages that are not to count.
                 if policy.can_go_by_depth_alone() {
                     self.add_depth(*depth);
                 }
-                Some(failure)
+                ages.as_ref().and_then(|ages| ages.as_ref().err())
             }
             Some(Err(failure)) => Some(failure),
             None => None,
@@ -144,11 +155,47 @@ impl Demand {
         self.miss(failure);
     }
 
+    /// The sum of the peeks and the oldest age, if every queue was peeked at.
+    pub fn whole_peek(&self) -> Option<(Peek, Option<u32>)> {
+        (self.peeked == self.queues && self.is_whole()).then(|| (self.peeks, self.ages.first().copied()))
+    }
+
+    /// The depth of the poison queues, if they were all read.
+    pub fn whole_poison(&self) -> Option<u64> {
+        (self.with_poison == self.queues && self.is_whole()).then_some(self.poison)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.depth.is_some() && !self.unreached && self.failure.is_none()
+    }
+
+    fn add_watched(&mut self, Sample { depth, ages, poison }: &Sample, policy: &Policy) {
+        match ages {
+            Some(Ok(ages)) => {
+                self.peeked += 1;
+                self.add_peek(Peek::of_queue(*depth, ages.len()), ages);
+            }
+            Some(Err(failure)) if !policy.needs_peek() => _ = self.watch_failure.get_or_insert_with(|| failure.clone()),
+            _ => {}
+        }
+        match poison {
+            Some(Ok(depth)) => {
+                (self.with_poison, self.poison) = (self.with_poison + 1, self.poison.saturating_add(*depth))
+            }
+            Some(Err(failure)) => _ = self.watch_failure.get_or_insert_with(|| failure.clone()),
+            None => {}
+        }
+    }
+
     fn merge(&mut self, other: &Self) {
         other.depth.into_iter().for_each(|depth| self.add_depth(depth));
         self.add_peek(other.peeks, &other.ages);
         self.add_unread(other.unread.queues.iter().copied());
         self.queues += other.queues;
+        self.peeked += other.peeked;
+        (self.with_poison, self.poison) =
+            (self.with_poison + other.with_poison, self.poison.saturating_add(other.poison));
+        self.watch_failure = self.watch_failure.take().or_else(|| other.watch_failure.clone());
         self.unread.and_more |= other.unread.and_more;
         self.unreached |= other.unreached;
         self.timed_out |= other.timed_out;

@@ -2,6 +2,7 @@
 
 mod count;
 mod demand;
+mod overrides;
 mod queues;
 mod schedule;
 mod targets;
@@ -11,12 +12,14 @@ use std::time::Duration;
 pub use count::Doubt;
 
 use super::drain::{self, LATEST_LANDING, Pool};
+use super::record::Tick;
 use super::store::Loaded;
 use super::{Clients, Trigger, backoff, budget, starts};
 use crate::azure::Failure;
 use crate::azure::targets::Reading;
 use crate::scaling::Observation;
-use crate::settings::Scaler;
+use crate::settings::{Scaler, Settings};
+use crate::state::history::Event;
 use crate::state::{Entry, State};
 use crate::time::Time;
 use demand::Demand;
@@ -39,11 +42,26 @@ pub struct Observed {
     pub listing: Option<Result<Pool, Failure>>,
     /// Why an earlier change, which the target had accepted, failed in the end.
     pub failed_operation: Option<String>,
+    /// A change of the count that this tick found, and that no earlier one had recorded.
+    pub found: Option<Event>,
     trigger: Trigger,
 }
 
 /// Observes every scaler, and notes in the state what later ticks must know of it, such as a `Retry-After`.
-pub async fn all(
+pub async fn all<'a>(
+    clients: &Clients,
+    settings: &'a Settings,
+    mut base: State,
+    loaded: &Loaded,
+    trigger: Trigger,
+) -> Tick<'a> {
+    let scalers = overrides::apply(&settings.scalers, &mut base, loaded.overrides.as_ref(), loaded.clock.now());
+    let observed = each(clients, &scalers, &mut base, loaded, trigger).await;
+    let (now, identity) = (loaded.clock.now(), clients.identity(&settings.basis.identity).await);
+    Tick { settings, scalers, base, observed, now, identity, warnings: loaded.warnings.clone() }
+}
+
+async fn each(
     clients: &Clients,
     scalers: &[Scaler],
     state: &mut State,
@@ -69,6 +87,7 @@ pub async fn all(
             draining_and_ready: draining,
             listing,
             failed_operation,
+            found: None,
             trigger,
         }
     };
@@ -115,13 +134,9 @@ impl Observed {
         Some(self.count? - self.draining)
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.demand.depth.is_some() && !self.demand.unreached && self.demand.failure.is_none()
-    }
-
     /// The input of the decision. `None` if the target has never been read.
     pub fn observation(&self, scaler: &Scaler, entry: &Entry, now: Time) -> Option<Observation> {
-        let partial = self.demand.depth.is_some() && !self.is_complete();
+        let partial = self.demand.depth.is_some() && !self.demand.is_whole();
         let peeked = scaler.policy.needs_peek() && self.demand.depth.is_some();
         Some(Observation {
             time: now,

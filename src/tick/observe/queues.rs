@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::demand::{Demand, Key, Listings, Sample, Sums};
 use super::schedule;
 use crate::azure::storage::Queues;
-use crate::azure::{concurrent, within};
+use crate::azure::{Fault, concurrent, within};
 use crate::settings::{MAX_READ_TIME, QueueRef, Scaler};
 use crate::state::Entry;
 use crate::time::Time;
@@ -22,12 +23,33 @@ pub async fn observe(accounts: &[Queues], scalers: &[Scaler], entries: &mut [Ent
     let list = async |prefix: &QueueRef| within(MAX_READ_TIME, accounts[prefix.account].list(&prefix.name)).await;
     let listings: Listings = once_each(schedule::queues(prefixes, entries, now), list).await;
 
-    let peeking = scalers.iter().filter(|scaler| scaler.policy.needs_peek());
-    let peeked: HashSet<Key> = new_keys(peeking, &listings).flatten().collect();
+    let keys_if = |is_wanted: &dyn Fn(&Scaler, &Entry) -> bool| -> HashSet<Key> {
+        let wanted = scalers.iter().zip(&*entries).filter(|(scaler, entry)| is_wanted(scaler, entry));
+        new_keys(wanted.map(|(scaler, _)| scaler), &listings).flatten().collect()
+    };
+    let peeked = keys_if(&|scaler, entry| scaler.policy.needs_peek() || entry.watch.wants_peek(&scaler.alerts, now));
+    let with_poison = keys_if(&|scaler, _| scaler.alerts.watches_poison);
     let read = async |key @ (account, name): Key| {
-        let depth = within(MAX_READ_TIME, accounts[account].depth(name)).await?;
-        let peek = async || within(MAX_READ_TIME, accounts[account].peek(name)).await;
-        Ok(Sample { depth, ages: if depth > 0 && peeked.contains(&key) { peek().await } else { Ok(Vec::new()) } })
+        let own = async {
+            let depth = within(MAX_READ_TIME, accounts[account].depth(name)).await?;
+            let peek = async || within(MAX_READ_TIME, accounts[account].peek(name)).await;
+            Ok((
+                depth,
+                if depth == 0 {
+                    Some(Ok(Vec::new()))
+                } else {
+                    OptionFuture::from(peeked.contains(&key).then(peek)).await
+                },
+            ))
+        };
+        let poison = async || match within(MAX_READ_TIME, accounts[account].depth(&format!("{name}-poison"))).await {
+            // It is made when the first message is moved there.
+            Err(failure) if failure.fault == Fault::Missing => Ok(0),
+            depth => depth,
+        };
+        let (own, poison) =
+            futures::join!(own, OptionFuture::from(with_poison.contains(&key).then(|| Box::pin(poison()))));
+        own.map(|(depth, ages)| Sample { depth, ages, poison })
     };
     let samples = once_each(schedule::queues(new_keys(scalers.iter(), &listings), entries, now), read).await;
 

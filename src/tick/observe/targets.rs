@@ -14,6 +14,7 @@ use crate::azure::targets::{Provisioning, Reading, Refusal, Session, Target};
 use crate::azure::{Failure, Fault, concurrent, within};
 use crate::scaling::Reason;
 use crate::settings::{MAX_READ_TIME, Scaler};
+use crate::state::history::Event;
 use crate::state::{Budget, Entry, LastRead, State};
 use crate::tick::budget::{self, Read};
 use crate::tick::drain::Pool;
@@ -118,6 +119,8 @@ impl Notes<'_> {
             false => count::believe(self.entry, reading.current, is_busy, self.now),
         };
         let (entry, now) = (&mut *self.entry, self.now);
+        self.observed.found =
+            unrecorded_change(entry, count, now).filter(|event| event.to > event.from || !starts::are_used_by(scaler));
         entry.reversals.extend(entry.went_in_to.take_if(|went_in_to| count > *went_in_to).map(|_| now));
         if doubt.is_none() {
             entry.operation.iter_mut().for_each(|operation| operation.unseen_since = None);
@@ -190,4 +193,16 @@ impl Notes<'_> {
         let unknown = cause.map(|cause| format!("the ready count is unknown: {cause}"));
         std::mem::take(&mut reading.warnings).into_iter().chain(unknown).collect()
     }
+}
+
+/// A write that was accepted is remembered at once, so any other difference is one with no answer, or someone else's.
+fn unrecorded_change(entry: &Entry, count: u32, now: Time) -> Option<Event> {
+    let from = entry.count().filter(|remembered| *remembered != count)?;
+    let is_ours =
+        entry.memory.expects(count) || entry.operation.as_ref().is_some_and(|operation| operation.to == count);
+    let (reason, message) = match is_ours {
+        true => (Reason::OutcomeUnknown, "the scaler's own write got no answer, and a later read shows that it landed"),
+        false => (Reason::OutsideChange, "someone or something else changed the count"),
+    };
+    Some(Event { at: now, from, to: count, reason, message: message.into() })
 }

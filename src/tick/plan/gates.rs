@@ -141,7 +141,7 @@ fn drain_stopped(at: &Situation, change: Option<Change>) -> Verdict {
         (Pause::Both, _) => (Reason::Paused, "scaling is paused"),
         (Pause::In, _) => (Reason::PausedIn, "scale-in is paused"),
         _ if at.observed.demand.depth.is_none() => (Reason::DepthUnreadable, "the depth is unknown"),
-        _ if !at.observed.is_complete() => (Reason::DepthPartial, "part of the depth is unknown"),
+        _ if !at.observed.demand.is_whole() => (Reason::DepthPartial, "part of the depth is unknown"),
         (_, None) => (Reason::Draining, "the instances and their workers have not been listed"),
         (_, Some(pool)) => match &pool.instances.obstacle {
             Some(obstacle) => (Reason::OperationPending, obstacle.as_str()),

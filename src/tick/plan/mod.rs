@@ -13,6 +13,7 @@ use super::observe::Observed;
 use super::record::Tick;
 use super::starts;
 use super::store::Store;
+use crate::operate::alerts::{Look, Watch};
 use crate::scaling::{Memory, Observation, Reason, propose};
 use crate::settings::Scaler;
 use crate::state::report::{Action, ScalerReport};
@@ -29,6 +30,7 @@ pub struct Plan {
     /// The memory for the next tick.
     pub memory: Memory,
     pub held_back: Option<HeldBack>,
+    pub watch: Watch,
     /// What to write to the target. With `DRAIN`, a scale-in is the removal of those in `moves.doom`.
     pub change: Option<Change>,
     /// What to write to the workers' blobs.
@@ -133,6 +135,13 @@ fn plan(situation: &Situation) -> Plan {
     let seen = observed.observation(scaler, entry, now).filter(|_| !observed.was_passed_over());
     let (decision, memory) = seen.as_ref().map(|seen| propose(&scaler.policy, &entry.memory, seen)).unzip();
     let held_back = held_back::update(situation, seen.as_ref().zip(decision.as_ref()));
+    let watch = seen.as_ref().zip(decision.as_ref()).map_or_else(
+        || entry.watch.clone(),
+        |(seen, decision)| {
+            let (peek, poison) = (observed.demand.whole_peek(), observed.demand.whole_poison());
+            entry.watch.after(&scaler.alerts, &Look { seen, decision, max_replicas: scaler.policy.max, peek, poison })
+        },
+    );
     let counts = observed.count.zip(decision.as_ref().map(|decision| decision.desired));
     let draining = counts.and_then(|(count, desired)| {
         let (settings, memory, store_is_up) = (drain::settings_of(scaler)?, entry.drain.as_ref()?, *store == Store::Up);
@@ -140,7 +149,7 @@ fn plan(situation: &Situation) -> Plan {
     });
     let wanted = draining.as_ref().map_or(counts.and_then(|(from, to)| Change::between(from, to)), Draining::wanted);
 
-    let mut row = first_row(situation);
+    let mut row = ScalerReport { alerts: watch.alerts(&scaler.alerts, now), ..first_row(situation) };
     if let Some(decision) = decision {
         (row.reason, row.message) = (decision.reason, decision.message);
     }
@@ -153,17 +162,21 @@ fn plan(situation: &Situation) -> Plan {
     if let Store::Down(error) = store {
         row.add_error(error);
     }
-    Plan { row, seen, memory: memory.unwrap_or_else(|| entry.memory.clone()), held_back, change, moves }
+    Plan { row, seen, memory: memory.unwrap_or_else(|| entry.memory.clone()), held_back, watch, change, moves }
 }
 
 /// The row with what was observed, and no decision yet.
-fn first_row(&Situation { scaler, entry, observed, .. }: &Situation) -> ScalerReport {
+fn first_row(&Situation { scaler, entry, observed, now, .. }: &Situation) -> ScalerReport {
     let mut row = ScalerReport::hold(&scaler.name, Reason::Deferred, String::new());
     row.target = Some(scaler.target.as_ref().map_or_else(|| "none".into(), ToString::to_string));
     (row.depth, row.ready) = (observed.demand.depth, entry.last_read.ready);
     row.current = observed.count.filter(|_| !entry.last_read.has_failed());
     row.draining = scaler.drain.and(row.current).map(|_| observed.draining);
     row.warnings = entry.last_read.warnings.iter().chain(&observed.demand.warning).cloned().collect();
+    row.warnings.extend(entry.overridden.as_ref().and_then(|standing| standing.warning(&scaler.name, now)));
+    row.warnings
+        .extend(observed.demand.watch_failure.iter().map(|failure| format!("an alert may be missed: {failure}")));
+    row.overridden.clone_from(&entry.overridden);
     let failures =
         observed.demand.failure.iter().chain(observed.listing.iter().filter_map(|listing| listing.as_ref().err()));
     let errors = failures.map(|failure| &failure.message).chain(&observed.failed_operation);

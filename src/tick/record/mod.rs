@@ -2,7 +2,11 @@
 //!
 //! The commit and the record both start from the same base, so a write that did not happen leaves nothing to take back.
 
+mod history;
 mod step;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 use super::budget;
 use super::execute::{Moved, Outcomes, Sent, WriteDeadline};
@@ -18,6 +22,8 @@ use step::{Step, Write};
 /// All that a tick knows once it has observed. Nothing in it changes after that.
 pub struct Tick<'a> {
     pub settings: &'a Settings,
+    /// The settings' scalers, as their overrides leave them.
+    pub scalers: Cow<'a, [Scaler]>,
     /// The loaded state, with what the observing taught.
     pub base: State,
     pub observed: Vec<Observed>,
@@ -29,7 +35,7 @@ pub struct Tick<'a> {
 
 impl Tick<'_> {
     pub fn scalers(&self) -> impl Iterator<Item = (&Scaler, &Entry, &Observed)> {
-        let scalers = self.settings.scalers.iter().zip(&self.base.scalers).zip(&self.observed);
+        let scalers = self.scalers.iter().zip(&self.base.scalers).zip(&self.observed);
         scalers.map(|((scaler, entry), observed)| (scaler, entry, observed))
     }
 
@@ -38,6 +44,13 @@ impl Tick<'_> {
         let mut state = self.state_after(plans, |_| (None, Write::Pending), self.now);
         state.claim = plans.has_writes().then(|| Wait::new(self.now, deadline.claim_length()));
         state
+    }
+
+    /// The report as it would be if each write were sent, but with none applied.
+    pub fn preview(&self, plans: &Plans) -> Report {
+        let mut report = self.state_after(plans, |_| (None, Write::Pending), self.now).report;
+        report.scalers.iter_mut().for_each(|row| row.applied = false);
+        report
     }
 
     /// The state to store once the writes are over, which was at `ended`.
@@ -63,7 +76,10 @@ impl Tick<'_> {
         ended: Time,
     ) -> State {
         let mut state = State::default();
-        (state.woken, state.budgets) = (self.base.woken, self.base.budgets.clone());
+        (state.woken, state.budgets, state.outbox) =
+            (self.base.woken, self.base.budgets.clone(), self.base.outbox.clone());
+        let failing: HashMap<&str, &ScalerReport> =
+            self.base.report.scalers.iter().filter(|row| row.error.is_some()).map(|row| (&*row.name, row)).collect();
         let mut rows = Vec::with_capacity(plans.each.len());
         for (index, ((scaler, base, observed), plan)) in self.scalers().zip(&plans.each).enumerate() {
             let (moved, write) = write(index);
@@ -72,18 +88,30 @@ impl Tick<'_> {
             if step.is_final() {
                 let overdue = held_back::error(entry.held_back, &row, self.now).filter(|_| !row.applied);
                 overdue.iter().for_each(|error| row.add_error(error));
-                entry.history.record(&row, self.now, plans.each.len());
+                entry.history.record(&row, observed.found.as_ref(), self.now, plans.each.len());
+            } else if base.failures > 0 {
+                // While a write that keeps failing is tried again, the stored report must not read as healthy.
+                failing.get(&*row.name).iter().flat_map(|last| &last.error).for_each(|error| row.add_error(error));
             }
+            state.outbox.add(history::lines(base, observed, &row, self.now));
+            entry.replica_seconds = history::replica_seconds(base, entry.count(), self.now);
             state.scalers.push(entry);
             rows.push(row);
         }
         state.scalers.extend(self.base.scalers.iter().skip(rows.len()).cloned());
+        rows.extend(broken_rows(self.settings));
+        for row in rows.iter_mut().filter(|row| row.error.is_some()) {
+            let earlier = failing.get(&*row.name).and_then(|last| last.failing_since);
+            row.failing_since = Some(earlier.map_or(self.now.second(), |since| since.min(self.now.second())));
+        }
+        let warnings = self.settings.warnings.iter().chain(&self.warnings).cloned();
         state.report = Report {
+            version: Report::default().version,
             time: Some(self.now.second()),
             identity: Some(self.identity.clone()),
             error: plans.store.error().map(String::from),
-            warnings: self.settings.warnings.iter().chain(&self.warnings).cloned().collect(),
-            scalers: rows.into_iter().chain(broken_rows(self.settings)).collect(),
+            warnings: warnings.chain(state.outbox.warning(self.now)).collect(),
+            scalers: rows,
         };
         state
     }

@@ -42,7 +42,12 @@ impl Step<'_> {
     }
 
     pub fn entry_after(&self, base: &Entry, budgets: &mut Budgets) -> Entry {
-        let mut entry = Entry { memory: self.plan.memory.clone(), held_back: self.plan.held_back, ..base.clone() };
+        let mut entry = Entry {
+            memory: self.plan.memory.clone(),
+            held_back: self.plan.held_back,
+            watch: self.plan.watch.clone(),
+            ..base.clone()
+        };
         entry.drain.iter_mut().for_each(|drain| self.note_drain(drain));
         let Some(change) = self.change() else { return self.note_moves(entry) };
         let Some(target) = &self.scaler.target else {

@@ -1,6 +1,6 @@
 //! The Queue and Blob services, for what Azurite cannot show: roles, 401s, byte order marks, huge counts, a movable clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
@@ -35,7 +35,8 @@ pub struct Storage {
     pub workers: crate::workers::Workers,
     has_container: bool,
     /// By name, with a version for the ETag.
-    blobs: BTreeMap<String, (u64, Bytes)>,
+    pub blobs: BTreeMap<String, (u64, Bytes)>,
+    append_blobs: BTreeSet<String>,
     versions: u64,
 }
 
@@ -61,14 +62,15 @@ impl Storage {
 
     /// The one state blob.
     pub fn state(&self) -> Option<Bytes> {
-        self.blobs.values().next().map(|(_, bytes)| bytes.clone())
+        self.blobs.iter().find(|(name, _)| name.ends_with(".json")).map(|(_, (_, bytes))| bytes.clone())
     }
 
     /// Replaces or deletes the state blob of the app `scaler-app`, as an operator might.
     pub fn set_state(&mut self, content: Option<Bytes>) {
         self.versions += 1;
         self.has_container = true;
-        self.blobs = content.map(|content| ("scaler-app.json".into(), (self.versions, content))).into_iter().collect();
+        self.blobs.retain(|name, _| !name.ends_with(".json"));
+        self.blobs.extend(content.map(|content| ("scaler-app.json".into(), (self.versions, content))));
     }
 
     pub(crate) fn handle(&mut self, request: &Request, context: &Context) -> Response {
@@ -113,7 +115,9 @@ impl Storage {
                 let existed = std::mem::replace(&mut self.has_container, true);
                 Ok(if existed { error(409, "ContainerAlreadyExists") } else { Response::new(201, "") })
             }
-            ("GET" | "PUT", ["blob", "queue-scaler", name]) => need(USE_BLOBS).and_then(|()| self.blob(request, name)),
+            (_, ["blob", "queue-scaler", name @ ..]) => {
+                need(USE_BLOBS).and_then(|()| self.blob(request, &name.join("/")))
+            }
             (method, ["blob", "queue-scaler-workers", name @ ..]) => {
                 need(if method == "DELETE" { DELETE_BLOBS } else { USE_BLOBS })?;
                 self.workers.handle(request, &name.join("/"), context.now)
@@ -152,12 +156,44 @@ impl Storage {
         }
         let etag = |version: u64| format!("\"0x{version:X}\"");
         let stored = self.blobs.get(name);
+        match (request.method.as_str(), request.query("comp").as_deref()) {
+            ("GET", Some("list")) => {
+                let prefix = request.query("prefix").unwrap_or_default();
+                let properties =
+                    format!("<Properties><Last-Modified>{}</Last-Modified><Etag>0x1</Etag></Properties>", http_date(0));
+                let names = self.blobs.keys().filter(|name| name.starts_with(&prefix));
+                let blobs: String = names.map(|name| format!("<Blob><Name>{name}</Name>{properties}</Blob>")).collect();
+                return Ok(xml(
+                    200,
+                    &format!("<EnumerationResults><Blobs>{blobs}</Blobs><NextMarker /></EnumerationResults>"),
+                ));
+            }
+            ("PUT", Some("appendblock")) => {
+                let (version, bytes) = stored.ok_or_else(|| error(404, "BlobNotFound"))?;
+                if !self.append_blobs.contains(name) || !(1..=4 << 20).contains(&request.body.len()) {
+                    return Err(error(409, "InvalidBlobType"));
+                }
+                self.blobs.insert(name.into(), (*version, [&bytes[..], &request.body].concat().into()));
+                return Ok(Response::new(201, ""));
+            }
+            ("DELETE", None) => {
+                return self
+                    .blobs
+                    .remove(name)
+                    .map(|_| Response::new(202, ""))
+                    .ok_or_else(|| error(404, "BlobNotFound"));
+            }
+            ("GET" | "PUT", None) => {}
+            _ => return Err(error(400, "UnsupportedHttpVerb")),
+        }
         if request.method == "GET" {
             let (version, bytes) = stored.ok_or_else(|| error(404, "BlobNotFound"))?;
             return Ok(Response::new(200, bytes.clone()).with("etag", etag(*version)));
         }
-        if request.header("x-ms-blob-type") != Some("BlockBlob") {
-            return Err(error(400, "MissingRequiredHeader"));
+        match request.header("x-ms-blob-type") {
+            Some("BlockBlob") => {}
+            Some("AppendBlob") if request.body.is_empty() => _ = self.append_blobs.insert(name.into()),
+            _ => return Err(error(400, "MissingRequiredHeader")),
         }
         if request.header("if-none-match") == Some("*") && stored.is_some() {
             return Err(error(409, "BlobAlreadyExists"));

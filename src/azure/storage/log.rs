@@ -1,0 +1,81 @@
+//! A log kept as one append blob for each hour, so that adding to it costs the same however long it is.
+
+use std::sync::Arc;
+
+use azure_core_legacy::Method;
+use azure_core_legacy::headers::Headers;
+use bytes::Bytes;
+use url::Url;
+
+use super::blob::CONTAINER;
+use super::container::{self, Container, below};
+use super::{Account, MAX_STATE_BYTES};
+use crate::azure::{Azure, Failure, Fault};
+use crate::time::Time;
+
+const HOUR_MILLIS: i64 = 3_600_000;
+
+pub struct Log {
+    container: Container,
+    /// What the names of its blobs start with. It ends with a slash.
+    prefix: String,
+}
+
+impl Log {
+    pub fn new(azure: &Azure, account: Arc<Account>, prefix: String) -> Self {
+        Self { container: Container::new(azure, account, CONTAINER, 2 * MAX_STATE_BYTES), prefix }
+    }
+
+    /// The start of the hour whose blob takes what is added at this time.
+    pub fn hour_of(time: Time) -> Time {
+        Time(time.0 - time.0.rem_euclid(HOUR_MILLIS))
+    }
+
+    fn url(&self, hour: Time) -> Url {
+        below(&self.container.url, format!("{}{}", self.prefix, hour.second().strftime("%Y-%m-%dT%H")).split('/'))
+    }
+
+    /// A call with no answer may have added the text, so whoever reads the log must expect it twice.
+    pub async fn append(&self, now: Time, text: Bytes) -> Result<(), Failure> {
+        let url = self.url(Self::hour_of(now));
+        let append = async || {
+            let mut url = url.clone();
+            url.set_query(Some("comp=appendblock"));
+            self.container.send(Method::Put, url, Headers::new(), text.clone()).await.map(drop).map_err(|e| e.0)
+        };
+        match append().await {
+            Err(failure) if failure.fault == Fault::Missing => {
+                let mut headers = Headers::new();
+                headers.insert("x-ms-blob-type", "AppendBlob");
+                match self.container.put(&url, headers, Bytes::new(), None).await {
+                    Err(failure) if failure.fault != Fault::Conflict => Err(failure),
+                    _ => append().await,
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The hours that have a blob, oldest first.
+    pub async fn hours(&self) -> Result<Vec<Time>, Failure> {
+        let listed = self.container.list(&self.prefix).await?;
+        let hour = |name: &str| format!("{name}:00:00Z").parse::<jiff::Timestamp>().ok().map(Time::from);
+        Ok(listed.iter().filter_map(|blob| hour(&blob.name)).collect())
+    }
+
+    /// An hour that has just been deleted is empty.
+    pub async fn read(&self, hour: Time) -> Result<Bytes, Failure> {
+        match self.container.send(Method::Get, self.url(hour), Headers::new(), Bytes::new()).await {
+            Ok(response) => container::body(response).await,
+            Err((failure, _)) if failure.fault == Fault::Missing => Ok(Bytes::new()),
+            Err((failure, _)) => Err(failure),
+        }
+    }
+
+    pub async fn delete(&self, hour: Time) -> Result<(), Failure> {
+        match self.container.send(Method::Delete, self.url(hour), Headers::new(), Bytes::new()).await {
+            Err((failure, _)) if failure.fault != Fault::Missing => Err(failure),
+            _ => Ok(()),
+        }
+    }
+}

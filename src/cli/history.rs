@@ -1,0 +1,46 @@
+//! `history`: the changes of the last hours or days, and the replica-hours.
+
+use std::time::Duration;
+
+use super::table::align;
+use super::{Exit, Reporting, print, print_json};
+use crate::display::format::{figure, one_line, span};
+use crate::operate::history::{self, Change, KEPT_FOR};
+use crate::settings::positive_duration;
+use crate::tick::App;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only this scaler's
+    #[arg(long, value_name = "NAME")]
+    scaler: Option<String>,
+    /// How far to look back; 30d are kept
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive_duration)]
+    since: Duration,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub async fn run(app: &App, options: &Options) -> Result<(), Exit> {
+    let history = history::read(app, options.scaler.as_deref(), options.since).await?;
+    if options.reporting.json {
+        print_json(&history);
+        return Ok(());
+    }
+    let window = span(options.since.min(KEPT_FOR));
+    let cells = |Change { time, scaler, from, to, reason, .. }: &Change| {
+        [time.to_string(), one_line(scaler, 64), figure(*from), figure(*to), one_line(reason, 40)]
+    };
+    let heading = ["TIME", "SCALER", "FROM", "TO", "REASON"].map(String::from);
+    let rows = align(&[heading].into_iter().chain(history.changes.iter().map(cells)).collect::<Vec<_>>());
+    let messages =
+        ["WHY".into()].into_iter().chain(history.changes.iter().map(|change| one_line(&change.message, 2000)));
+    match history.changes.is_empty() {
+        true => print(&format!("No changes in the last {window}.")),
+        false => rows.iter().zip(messages).for_each(|(cells, message)| print(&format!("{cells}{message}"))),
+    }
+    for (scaler, hours) in &history.replica_hours {
+        print(&format!("{}: {hours:.1} replica-hours in the last {window}", one_line(scaler, 64)));
+    }
+    Ok(())
+}

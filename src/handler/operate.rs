@@ -1,0 +1,80 @@
+//! `/api/override` and `/api/history`.
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, HttpResponse, web};
+use serde::{Deserialize, Serialize};
+
+use super::refuse;
+use super::status::{answer, parameter};
+use crate::display::format::one_line;
+use crate::operate::overrides::{self, Direction, Request, Scope, What};
+use crate::operate::{Refusal, history};
+use crate::settings::positive_duration;
+use crate::tick::{App, Outcome};
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+const EXAMPLE: &str = r#"{"scaler": "orders", "pause": true, "for": "2h", "note": "why"}, where "pause" may be "in" or "out", or "pin": 5 may take its place"#;
+
+/// A misspelt `for` must not turn into an override with no end, so unknown fields are refused.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    scaler: String,
+    pause: Option<Direction>,
+    pin: Option<u32>,
+    #[serde(rename = "for")]
+    length: Option<String>,
+    note: Option<String>,
+}
+
+pub async fn set_override(app: web::Data<App>, body: web::Payload) -> HttpResponse {
+    let Ok(Ok(body)) = body.to_bytes_limited(MAX_BODY_BYTES).await else {
+        return refuse(StatusCode::PAYLOAD_TOO_LARGE, "the request body is over the limit of 16 KiB, or was cut short");
+    };
+    let changed = async {
+        let wrong = |why: String| Refusal::BadRequest(format!("{}. Send JSON such as {EXAMPLE}", one_line(&why, 200)));
+        let body: Body =
+            serde_json::from_str(&crate::text::decode(&body).text).map_err(|error| wrong(error.to_string()))?;
+        let what = match (body.pause, body.pin) {
+            (Some(direction), None) => What::Pause(direction),
+            (None, Some(count)) => What::Pin(count),
+            _ => return Err(wrong("give either pause or pin".into())),
+        };
+        let request = Request { what, length: duration("for", body.length.as_deref())?, note: body.note };
+        Ok(overrides::change(&app, Scope::Named(&[body.scaler]), Some(request)).await?.pop())
+    };
+    respond(changed.await)
+}
+
+pub async fn end_override(app: web::Data<App>, request: HttpRequest) -> HttpResponse {
+    let Some(scaler) = parameter(&request, "scaler") else {
+        return refuse(StatusCode::BAD_REQUEST, "name the scaler to resume, as in ?scaler=orders");
+    };
+    respond(overrides::change(&app, Scope::Named(&[scaler]), None).await.map(|mut changed| changed.pop()))
+}
+
+pub async fn history(app: web::Data<App>, request: HttpRequest) -> HttpResponse {
+    let read = async {
+        let window = duration("since", parameter(&request, "since").as_deref())?.unwrap_or(history::USUAL_WINDOW);
+        history::read(&app, parameter(&request, "scaler").as_deref(), window).await
+    };
+    respond(read.await)
+}
+
+fn duration(name: &str, text: Option<&str>) -> Result<Option<Duration>, Refusal> {
+    let parse = |text| {
+        positive_duration(text).map_err(|why| Refusal::BadRequest(format!("{name}: \"{}\" {why}", one_line(text, 40))))
+    };
+    text.map(parse).transpose()
+}
+
+fn respond(outcome: Result<impl Serialize, Refusal>) -> HttpResponse {
+    match outcome {
+        Ok(body) => answer(Outcome::Fine).json(body),
+        Err(Refusal::BadRequest(error)) => refuse(StatusCode::BAD_REQUEST, &error),
+        Err(Refusal::BadSettings(error)) => refuse(StatusCode::INTERNAL_SERVER_ERROR, &error),
+        Err(Refusal::Store(error)) => refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
+    }
+}

@@ -1,0 +1,36 @@
+//! What someone on call works with: overrides, alerts about the work, and the history of changes.
+
+pub mod alerts;
+pub mod history;
+pub mod overrides;
+
+use crate::display::format::one_line;
+use crate::settings::Settings;
+use crate::tick::{App, Clients};
+
+/// Why a request was not carried out.
+#[derive(Debug)]
+pub enum Refusal {
+    /// The request itself is wrong.
+    BadRequest(String),
+    BadSettings(String),
+    /// The store could not be read or written.
+    Store(String),
+}
+
+fn clients(app: &App) -> Result<&Clients, Refusal> {
+    let clients = app.clients.as_ref().ok_or_else(|| Refusal::BadSettings(app.settings.errors.join("; ")))?;
+    clients.azure.tokens.next_round();
+    Ok(clients)
+}
+
+/// The names of all the scalers, with those whose settings are wrong.
+fn names(settings: &Settings) -> impl Iterator<Item = &str> {
+    settings.scalers.iter().map(|scaler| &*scaler.name).chain(settings.broken.iter().map(|broken| &*broken.name))
+}
+
+fn unknown_scaler(settings: &Settings, name: &str) -> Refusal {
+    let known = one_line(&names(settings).collect::<Vec<_>>().join(", "), 300);
+    let advice = if known.is_empty() { "these settings have none".into() } else { format!("choose from: {known}") };
+    Refusal::BadRequest(format!("there is no scaler named \"{}\"; {advice}", one_line(name, 80)))
+}
