@@ -3,7 +3,10 @@
 //! `cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--seed N]`
 //!
 //! `cargo bench --bench policy -- FOLDER --drain [--seed N]` measures draining instead, with long and uneven jobs.
+//! `--alerts` counts the alerts that healthy workers raise.
 
+#[path = "policy/alerts.rs"]
+mod alerts;
 #[path = "policy/draining.rs"]
 mod draining;
 
@@ -87,7 +90,7 @@ fn main() {
     let has = |flag: &str| args.iter().any(|arg| arg == flag);
     let Some(folder) = args.first().and_then(|folder| std::fs::canonicalize(folder).ok()) else {
         return eprintln!(
-            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--drain] [--seed N]"
+            "Give a folder of CSV traces: cargo bench --bench policy -- FOLDER [--set NAME] [--estimates] [--drain] [--alerts] [--seed N]"
         );
     };
     let files = std::fs::read_dir(folder).expect("a folder").flatten().map(|file| file.path());
@@ -95,6 +98,9 @@ fn main() {
         files.filter(|path| path.extension().is_some_and(|extension| extension == "csv")).collect();
     traces.sort();
     let value = |flag: &str| args.iter().skip_while(|arg| *arg != flag).nth(1).map(String::as_str);
+    if has("--alerts") {
+        return alerts::run(&traces);
+    }
     if has("--drain") {
         return draining::run(
             &traces,

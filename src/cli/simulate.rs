@@ -78,13 +78,13 @@ fn spread(text: &str) -> Result<f64, String> {
 pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
     // Nothing real is scaled here, so KEDA's default maximum will do until the user gives one.
     let vars = vars.over([("SCALER_MAX_REPLICAS".into(), "100".into())]);
-    let (mut policy, estimates) = settings::policy_alone(&vars, options.scaler.as_deref()).map_err(Exit::usage)?;
+    let (mut policy, alerts) = settings::policy_alone(&vars, options.scaler.as_deref()).map_err(Exit::usage)?;
     policy.drains |= options.drain;
     let seconds = |given: Option<Duration>, usual| given.map_or(usual, |given| given.as_secs_f64());
     let workers = Workers {
-        mean_work: seconds(options.work.or(estimates.work), 10.0),
+        mean_work: seconds(options.work.or(alerts.estimates.work), 10.0),
         concurrency: policy.concurrency.unwrap_or(1),
-        startup: seconds(options.startup.or(estimates.startup), 30.0),
+        startup: seconds(options.startup.or(alerts.estimates.startup), 30.0),
     };
     let (buckets, epoch) = load(options).map_err(Exit::usage)?;
     let most_replicas =
@@ -97,8 +97,9 @@ pub fn run(vars: Vars, options: &Options) -> Result<(), Exit> {
     let world = World { messages: &messages, workers, scale_in, tick: options.tick.as_secs_f64(), epoch };
     let goal = policy.wait.as_ref().map(|wait| wait.goal.as_secs_f64());
     let mut progress = Progress::new();
-    let runs =
-        simulator::compare(&world, &policy, goal.filter(|_| !options.no_tuning), &mut |share| progress.show(share));
+    let runs = simulator::compare(&world, &policy, &alerts, goal.filter(|_| !options.no_tuning), &mut |share| {
+        progress.show(share)
+    });
     drop(progress);
 
     if options.json {

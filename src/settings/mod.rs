@@ -36,7 +36,8 @@ pub use vars::{Vars, tidy};
 pub use worker::WorkerSettings;
 
 use crate::azure::storage::Account;
-use crate::scaling::{Estimates, Policy};
+use crate::operate::alerts::AlertSettings;
+use crate::scaling::Policy;
 use connection::Connections;
 use ineffective::Ineffective;
 use names::Names;
@@ -109,7 +110,7 @@ impl Settings {
 }
 
 /// One scaler's policy, for what-if runs. It needs no queue, target or connection.
-pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, Estimates), String> {
+pub fn policy_alone(vars: &Vars, wanted: Option<&str>) -> Result<(Policy, AlertSettings), String> {
     let names = Names::sort(vars);
     let name = choose_scaler(&names, wanted)?;
     let group = names.merged(&name, names.scalers.get(&name).unwrap_or(&names::Group::default()));

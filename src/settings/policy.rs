@@ -1,4 +1,4 @@
-//! The settings of one scaler that shape its decisions.
+//! The settings of one scaler that shape its decisions and its alerts.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use super::keys::keys;
 use super::kinds::*;
 use super::reader::Reader;
 use super::values::MAX_COUNT;
+use crate::operate::alerts::AlertSettings;
 use crate::scaling::{Backlog, Estimates, Fallback, Pause, Policy, WaitGoal};
 
 keys! {
@@ -26,6 +27,9 @@ keys! {
     floors: Option<Floors>;
     paused: Paused = "false";
     paused_replicas: Option<Replicas>;
+    alert_after: PositiveDuration = "10m";
+    max_age: Option<PositiveDuration>;
+    watch_poison: Flag = "false";
     drain: Flag = "false";
     wait_goal: Option<Goal>;
     message_duration: Option<PositiveDuration>;
@@ -35,7 +39,7 @@ keys! {
 /// This default is not in the list above, because a wait goal times its own scale-in unless a delay is given.
 const DEFAULT_SCALE_IN_DELAY: Duration = Duration::from_secs(300);
 
-pub fn read(reader: &mut Reader) -> Option<(Policy, Estimates)> {
+pub fn read(reader: &mut Reader) -> Option<(Policy, AlertSettings)> {
     let values: Values = reader.values(&KEYS);
     reader.errors.extend([wrong_bounds(&values, reader), wrong_pause(&values, reader)].into_iter().flatten());
     let (work, startup) = (values.message_duration.map(|work| work.0), values.startup_time.map(|startup| startup.0));
@@ -60,7 +64,8 @@ pub fn read(reader: &mut Reader) -> Option<(Policy, Estimates)> {
         drains: values.drain.0,
         wait,
     };
-    Some((policy, estimates))
+    let (after, max_age) = (values.alert_after.0, values.max_age.map(|age| age.0));
+    Some((policy, AlertSettings { after, max_age, watches_poison: values.watch_poison.0, estimates }))
 }
 
 fn wrong_bounds(values: &Values, reader: &Reader) -> Option<String> {

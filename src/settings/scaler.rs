@@ -23,9 +23,6 @@ keys! {
     target_client_id: Option<ClientId>;
     target_api_version: Option<ApiVersion>;
     dry_run: Flag = "false";
-    alert_after: PositiveDuration = "10m";
-    max_age: Option<PositiveDuration>;
-    watch_poison: Flag = "false";
     drain_timeout: DurationOrNever = "1h";
 }
 
@@ -63,9 +60,7 @@ pub fn read(name: &str, reader: &mut Reader, accounts: &mut Accounts, identity: 
         check_kind(id, values.allow_restarts.0, reader);
     }
     let policy = policy::read(reader);
-    let (queues, (policy, estimates), dry_run): (Vec<QueueRef>, _, _) = (queues?, policy?, values.dry_run.0);
-    let (after, max_age) = (values.alert_after.0, values.max_age.map(|age| age.0));
-    let alerts = AlertSettings { after, max_age, watches_poison: values.watch_poison.0, estimates };
+    let (queues, (policy, alerts), dry_run): (Vec<QueueRef>, _, _) = (queues?, policy?, values.dry_run.0);
     let target = values.target?.0.map(|id| Target {
         id,
         workload: values.workload.map(|workload| workload.0),

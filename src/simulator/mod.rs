@@ -10,9 +10,12 @@ mod tests;
 pub mod trace;
 pub mod world;
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use crate::scaling::{Memory, Observation, Policy, decide};
+use crate::operate::alerts::{AlertSettings, Look, Watch};
+use crate::scaling::{Memory, Observation, Peek, Policy, decide};
 use chart::Series;
 use keda::Keda;
 use world::{Outcome, ScaleIn, World};
@@ -30,6 +33,9 @@ pub struct Run {
     pub keda_settings: Option<keda::Settings>,
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// For our own run: the code of each alert that it raised at any time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alerts: Option<BTreeSet<String>>,
     #[serde(skip)]
     series: Series,
 }
@@ -37,19 +43,31 @@ pub struct Run {
 /// Runs the policy, then KEDA as its owner would have set it, then KEDA tuned in hindsight if there is a goal to tune for.
 /// KEDA cannot drain, so beside a world that does, both of its runs are repeated with a grace period that cuts off no job.
 /// `progress` is given the share that is done.
-pub fn compare(world: &World, policy: &Policy, tune_for: Option<f64>, progress: &mut dyn FnMut(f64)) -> Vec<Run> {
+pub fn compare(
+    world: &World,
+    policy: &Policy,
+    alerts: &AlertSettings,
+    tune_for: Option<f64>,
+    progress: &mut dyn FnMut(f64),
+) -> Vec<Run> {
     let mut peers = vec![(ScaleIn::Grace, "KEDA model", "KEDA model, tuned")];
     if world.scale_in == ScaleIn::Drain {
         peers.push((ScaleIn::Patient, "KEDA model, patient", "KEDA model, patient, tuned"));
     }
     let steps = STEPS_OF_OUR_RUN + peers.len() as f64 * (1.0 + tune_for.map_or(0.0, |_| keda::CANDIDATES as f64));
-    let mut memory = Memory::default();
+    let (mut memory, mut watch, mut raised) = (Memory::default(), Watch::default(), BTreeSet::new());
     let mut runs = vec![record("queue-scaler", world, |seen| {
         progress((seen.time.since(world.epoch).as_secs_f64() / world.length()).min(1.0) * STEPS_OF_OUR_RUN / steps);
         let decision;
         (decision, memory) = decide(policy, &memory, seen);
+        let ages = seen.peeked_ages.as_ref().filter(|_| policy.needs_peek() || watch.wants_peek(alerts, seen.time));
+        let peek =
+            seen.depth.zip(ages).map(|(depth, ages)| (Peek::of_queue(depth, ages.len()), ages.iter().max().copied()));
+        watch = watch.after(alerts, &Look { seen, decision: &decision, max_replicas: policy.max, peek, poison: None });
+        raised.extend(watch.alerts(alerts, seen.time).into_iter().map(|alert| alert.code));
         decision.desired
     })];
+    runs[0].alerts = Some(raised);
 
     let mut untuned = keda::Settings { min: policy.min, ..keda::Settings::defaults(policy.max) };
     if policy.wait.is_none() {
@@ -88,5 +106,5 @@ fn record(name: &'static str, world: &World, mut controller: impl FnMut(&Observa
         );
         desired
     });
-    Run { name, scale_in: world.scale_in, keda_settings: None, outcome, series }
+    Run { name, scale_in: world.scale_in, keda_settings: None, alerts: None, outcome, series }
 }

@@ -49,7 +49,7 @@ fn a_quiet_tick_reads_each_queue_once_writes_one_blob_logs_nothing_and_rotates_t
     let cloud = rig.cloud();
     assert_eq!(
         [cloud.count("GET", "/queue/"), cloud.count("GET", "/blob/"), cloud.count("PUT", "/blob/")],
-        [800, 4, 4]
+        [800, 8, 4]
     );
     assert!((0..200).all(|number| cloud.count("GET", &format!("/set{number}?")) == 1));
     assert_eq!(host.process.stdout().len(), logged);

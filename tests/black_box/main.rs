@@ -24,6 +24,7 @@ mod kubernetes;
 mod kubernetes_drain;
 mod limits;
 mod logs;
+mod on_call;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod page;

@@ -45,7 +45,8 @@ fn works_as_an_app(root: &Path) {
         rig.cloud().advance(15);
         assert_eq!(
             host.call(&trigger["methods"][0].as_str().unwrap().to_uppercase(), name, "*/*").status,
-            200,
+            // An override needs a body.
+            if name == "override" { 400 } else { 200 },
             "{name}"
         );
     }

@@ -10,10 +10,10 @@ fn of_two_processes_that_loaded_the_same_state_one_acts() {
     let rig = Rig::new(0, 0);
     rig.tick();
     rig.depth(50);
-    rig.cloud().inject("GET", "/blob/", 1, Effect::ApplyThenWait);
+    rig.cloud().inject("GET", ".json", 1, Effect::ApplyThenWait);
     std::thread::scope(|scope| {
         let slow = scope.spawn(|| rig.tick());
-        wait_for("its load", || (rig.cloud().count("GET", "/blob/") == 2).then_some(()));
+        wait_for("its load", || (rig.cloud().count("GET", ".json") == 2).then_some(()));
         rig.tick().is(0, "scale-out", "backlog");
         rig.depth(100);
         rig.cloud().release();

@@ -45,7 +45,7 @@ impl Container {
     }
 
     /// Adds a page's blobs, and returns the marker of the next page.
-    async fn page(
+    pub async fn page(
         &self,
         prefix: &str,
         marker: Option<&str>,

@@ -86,6 +86,23 @@ impl WorkerBlobs {
         Ok(self.container.list(&prefix).await.map_err(failed)?.into_iter().map(blob).collect())
     }
 
+    /// Tries a list, a write and a delete that cannot take effect, and returns whether the container exists. Storage
+    /// checks rights before preconditions, so only a denial comes back as a failure.
+    pub async fn check_rights(&self) -> Result<bool, Failure> {
+        const NOBODY: &str = ".probe";
+        const STALE: &str = "\"0x0\"";
+        let exists = match self.container.page(&format!("{}/{NOBODY}/", self.state_name), None, &mut Vec::new()).await {
+            Ok(_) => true,
+            Err(failure) if failure.code == "ContainerNotFound" => false,
+            Err(failure) => {
+                return Err(failure.during(&format!("listing the workers' blobs in {}", self.container.url)));
+            }
+        };
+        self.set(NOBODY, NOBODY, WorkerState::Idle, Some(STALE)).await?;
+        self.delete(NOBODY, NOBODY, STALE).await?;
+        Ok(exists)
+    }
+
     /// The state and the ETag, or `None` if there is no such blob.
     pub async fn get(&self, scaler: &str, instance: &str) -> Result<Option<(WorkerState, String)>, Failure> {
         let url = self.url(scaler, instance);

@@ -17,6 +17,7 @@ use tokio::time::sleep;
 use super::promises::{DELAY_SECONDS, JOB_MAX, MAX, NEWER_STATE, Rules};
 use super::wire::{Shared, Wire};
 use crate::tick::{App, Outcome, Trigger};
+use crate::time::Time;
 
 const STORMY_ROUNDS: u32 = 20;
 /// One seed in this many has a large app, in which all but two scalers want one more replica in every tick.
@@ -157,6 +158,13 @@ impl Run {
             31..40 => self.processes[random.usize(..2)] = None,
             // An eviction.
             40..43 if kind != Kind::Plan => target.set_count(target.count.saturating_sub(1)),
+            47 | 48 if number == 0 => {
+                // Half of them end by themselves, and the rest when they are replaced or the faults stop.
+                let until = Some(now + random.i64(10..200) * 1000).filter(|_| random.bool());
+                let time = |millis: i64| Time(millis + world.store_skew).second();
+                let pause = json!({"pause": true, "since": time(now), "until": until.map(time), "note": null});
+                world.cloud.storage.set_overrides(&json!({"version": 1, "scalers": {"s0": pause}}));
+            }
             43..46 => target.odd_zeros = 1,
             46 => world.cloud.inject("GET", &format!("/queue-{number}?"), random.usize(1..8), Effect::Drop),
             _ => {}
@@ -213,6 +221,7 @@ impl Run {
         let world = &mut *self.shared.world();
         (world.fault_rate, world.slow_replies) = (0.0, Vec::new());
         world.cloud.heal();
+        world.cloud.storage.set_overrides(&json!({"version": 1, "scalers": {}}));
         if world.cloud.storage.state().is_some_and(|state| state == NEWER_STATE) {
             world.cloud.storage.set_state(None);
             world.referee.disturbed = Some(world.cloud.now());
@@ -336,7 +345,7 @@ fn the_promises_hold_under_every_fault_and_the_counts_settle_afterwards() {
 #[ignore = "slow: 1,000 seeds"]
 fn a_thousand_seeds_pass_and_give_every_check_something_to_judge() {
     let seen = play_all(0..1000);
-    assert!(seen.len() == 13 && seen.values().all(|times| *times >= 10), "{seen:?}");
+    assert!(seen.len() == 14 && seen.values().all(|times| *times >= 10), "{seen:?}");
 }
 
 #[test]

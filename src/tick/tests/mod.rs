@@ -1,11 +1,13 @@
 //! The real tick, the real Azure clients and the stand-ins, joined without sockets and run on virtual time.
 
+mod alerts;
 mod counts;
 mod drain;
 mod drain_faults;
 mod fairness;
 mod faults;
 mod hangs;
+mod history;
 mod holds;
 mod progress;
 mod promises;

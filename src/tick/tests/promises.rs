@@ -32,6 +32,8 @@ pub(super) struct Tick {
     pub rules: Rules,
     pub began: i64,
     is_wake: bool,
+    /// It was told of a pause of scaler 0 that lasts beyond its own end.
+    is_paused: bool,
     /// The ETag that it loaded, if there was a blob.
     loaded: Option<String>,
     /// By scaler, as its replies told it.
@@ -138,6 +140,7 @@ impl Referee {
     fn judge_write(&mut self, number: usize, scaler: usize, request: &Request, now: i64) {
         let (kind, body, tick) = (self.kinds[scaler], request.json(), &self.ticks[number]);
         assert!(!tick.rules.writes_nothing, "promise 10: a write in a dry run or a pause");
+        assert!(!tick.is_paused || scaler != 0, "promise 10: a write under an override");
         assert!(!tick.lost_the_race, "promise 4: a write after losing the commit");
         let from = *tick.counts.get(&scaler).expect("promise 2: a write with no read in this tick");
         let precondition = request.header("if-match").or(body["metadata"]["resourceVersion"].as_str());
@@ -259,6 +262,20 @@ impl Referee {
         let header = |name| reply.headers.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone());
         let tick = &mut self.ticks[number];
         match (request.method.as_str(), reply.status, scaler) {
+            ("GET", 200, None) if path.ends_with("/overrides") => {
+                // After a jump of the store's clock, a process that cannot load the state may still go by the old one.
+                let until = &serde_json::from_slice::<Value>(&reply.body).unwrap()["scalers"]["s0"]["until"];
+                let is_endless = until.is_null() && reply.body.windows(4).any(|text| text == b"\"s0\"");
+                let store_time =
+                    header("date").and_then(|date| jiff::fmt::rfc2822::parse(&date).ok()).unwrap().timestamp();
+                let left = until
+                    .as_str()
+                    .map(|until| until.parse::<jiff::Timestamp>().unwrap().as_second() - store_time.as_second());
+                tick.is_paused = is_endless || (left > Some(30) && self.disturbed.is_none());
+                if tick.is_paused {
+                    self.note("a tick under an override");
+                }
+            }
             ("GET", 200, None) if path.ends_with(".json") && tick.decided.is_none() => tick.loaded = header("etag"),
             ("PUT", 409 | 412, None)
                 if tick.committed.is_none() && path.ends_with(".json") && header("x-ms-error-code").is_some() =>

@@ -51,15 +51,15 @@ async fn a_tick_that_cannot_record_what_it_did_fails_and_one_that_met_no_store_r
     let story = Story::of(Kind::ScaleSet, 1, 1).with("SCALER_SCALE_IN_DELAY", "30s");
     story.tick(0).await;
     story.depth(0, 5);
-    story.inject("PUT", "/blob/", 1, Effect::ApplyThenDrop);
-    story.inject("PUT", "/blob/", 1, Effect::Drop);
+    story.inject("PUT", ".json", 1, Effect::ApplyThenDrop);
+    story.inject("PUT", ".json", 1, Effect::Drop);
     let (outcome, report) = story.run(15, Trigger::Timer).await;
     assert_eq!((outcome, report.scalers[0].applied), (Outcome::Failed, true));
 
     story.depth(0, 0);
     for stored in [None, Some(story.state().encode().into())] {
         story.shared.world().cloud.storage.set_state(stored.clone());
-        story.inject("GET", "/blob/", 3, Effect::Drop);
+        story.inject("GET", ".json", 3, Effect::Drop);
         let warm = story.start(0);
         let mut reasons = Vec::new();
         for _ in 0..4 {

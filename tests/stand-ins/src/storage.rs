@@ -73,6 +73,12 @@ impl Storage {
         self.blobs.extend(content.map(|content| ("scaler-app.json".into(), (self.versions, content))));
     }
 
+    /// Replaces the overrides of the app `scaler-app`.
+    pub fn set_overrides(&mut self, document: &serde_json::Value) {
+        (self.versions, self.has_container) = (self.versions + 1, true);
+        self.blobs.insert("scaler-app/overrides".into(), (self.versions, document.to_string().into()));
+    }
+
     pub(crate) fn handle(&mut self, request: &Request, context: &Context) -> Response {
         let response = self.route(request, context).unwrap_or_else(|refusal| refusal);
         let response = response.with("x-ms-request-id", "00000000-0000-0000-0000-000000000000");
