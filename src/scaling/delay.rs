@@ -40,7 +40,8 @@ pub(super) fn earn_scale_in(
     } else if highest > decision.desired {
         let ended = memory.highest.extreme_ended().unwrap_or(now);
         let clause = format!(
-            "{highest} were wanted within the last {}, which counts for another {}",
+            "{highest} {} wanted within the last {}, which counts for another {}",
+            if highest == 1 { "was" } else { "were" },
             span(delay),
             left(ended, delay)
         );

@@ -106,7 +106,7 @@ fn a_setting_that_changes_nothing_gets_a_warning() {
         [("SCALER_FALLBACK_REPLICAS", "1"), ("SCALER_MIN_REPLICAS", "2")],
         [("SCALER_FALLBACK_AFTER", "2m"), ("SCALER_MIN_REPLICAS", "0")],
         [("SCALER_BUSY_TIMEOUT", "2h"), ("SCALER_MIN_REPLICAS", "0")],
-        [("SCALER_STARTUP_TIME", "2m"), ("SCALER_MIN_REPLICAS", "0")],
+        [("SCALER_DRAIN_TIMEOUT", "5m"), ("SCALER_MIN_REPLICAS", "0")],
         [("SCALER_TOLERANCE", "0.2"), ("SCALER_WAIT_GOAL", "1m")],
         [("SCALER_PAUSED", "true"), ("SCALER_PAUSED_REPLICAS", "2")],
     ] {

@@ -42,10 +42,10 @@ async fn a_backlog_that_nobody_takes_from_raises_an_alert_until_someone_does() {
 
 #[tokio::test(start_paused = true)]
 async fn long_jobs_delayed_messages_and_a_queue_that_moves_are_not_stuck() {
-    let long_jobs = |minute| (5, 2, minute * 60);
-    let delayed = |_| (0, 50, 0);
-    let overloaded = |minute| (500 + minute as u64, 2, minute * 30);
-    for queue in [&long_jobs as &dyn Fn(i64) -> _, &delayed, &overloaded] {
+    let long_jobs = |minute: i64| (5, 2, minute * 60);
+    let delayed = |_: i64| (0, 50, 0);
+    let overloaded = |minute: i64| (500 + minute as u64, 2, minute * 30);
+    for queue in [&long_jobs as &dyn Fn(i64) -> (u64, u64, i64), &delayed, &overloaded] {
         assert_eq!(pool(2).minutes_with("", 0..25, queue).await, [0; 0]);
     }
     let behind_a_full_peek = pool(2).with("SCALER_MESSAGE_DURATION", "10m");
