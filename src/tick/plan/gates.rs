@@ -104,7 +104,13 @@ fn unconfirmed_count(at: &Situation, change: Option<Change>) -> Verdict {
         }
         Doubt::Trailing(read) => (read, format!("the target still reads {read} after the change to {count}")),
     };
-    if change.is_some_and(|change| change.to > read.max(count)) { Pass } else { Hold(why(Reason::Unconfirmed, clause)) }
+    // What such a kind writes depends on the reading itself, and a wrong guess would replace every replica.
+    let restarts = at.scaler.target.as_ref().is_some_and(|target| target.profile().restarts_replicas);
+    if !restarts && change.is_some_and(|change| change.to > read.max(count)) {
+        Pass
+    } else {
+        Hold(why(Reason::Unconfirmed, clause))
+    }
 }
 
 fn failed_writes(at: &Situation, change: Option<Change>) -> Verdict {
