@@ -78,7 +78,10 @@ fn long_listings(cloud: &mut Cloud) -> Env {
     let mut env = cloud.add_fleet(128, 0, 0);
     env.iter_mut().filter(|(name, _)| name.ends_with("__QUEUE")).for_each(|(_, queue)| queue.push('*'));
     let queue = format!("<Queue><Name>{}-poison</Name></Queue>{}", "q".repeat(56), " ".repeat(2600));
-    let xml = format!("<EnumerationResults><Queues>{}</Queues><NextMarker/></EnumerationResults>", queue.repeat(5000));
+    let xml = format!(
+        "<EnumerationResults ServiceEndpoint=\"x\"><Queues>{}</Queues><NextMarker/></EnumerationResults>",
+        queue.repeat(5000)
+    );
     assert!((12 * MIB..13 * MIB).contains(&xml.len()));
     answer_storage(cloud, "comp=list", xml);
     env
