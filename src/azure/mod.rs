@@ -9,6 +9,7 @@ pub mod http;
 pub mod identity;
 pub mod network;
 pub mod operation;
+mod ramp;
 mod refusal;
 pub mod storage;
 pub mod targets;

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 
 use super::body::Body;
 use super::http::{MIB, Request, Route, Transport, is_loopback};
+use super::ramp::Ramp;
 
 /// A reply that keeps more bytes than this is large, and only a few large ones are collected at a time. That bounds
 /// memory when dozens of replies are each near their size limit, and a small reply never waits for them.
@@ -47,6 +48,8 @@ struct Pool {
     client: Option<reqwest::Client>,
     buffer_growth: usize,
     large_replies: Arc<Semaphore>,
+    /// A server's ramp lasts only while requests to it are under way, so each burst starts narrow again.
+    ramps: HashMap<url::Origin, Weak<Ramp>>,
 }
 
 impl PoolKey {
@@ -61,8 +64,12 @@ impl PoolKey {
 
 impl Network {
     fn with_pool<T>(&self, request: &Request, use_it: impl FnOnce(&mut Pool) -> T) -> T {
-        let new =
-            || Pool { client: None, buffer_growth: 0, large_replies: Semaphore::new(LARGE_REPLIES_AT_ONCE).into() };
+        let new = || Pool {
+            client: None,
+            buffer_growth: 0,
+            large_replies: Semaphore::new(LARGE_REPLIES_AT_ONCE).into(),
+            ramps: HashMap::new(),
+        };
         use_it(
             self.pools.lock().unwrap_or_else(PoisonError::into_inner).entry(PoolKey::of(request)).or_insert_with(new),
         )
@@ -72,6 +79,15 @@ impl Network {
         self.with_pool(request, |pool| match &pool.client {
             Some(client) => Ok(client.clone()),
             None => Ok(pool.client.insert(self.new_client(&PoolKey::of(request))?).clone()),
+        })
+    }
+
+    fn ramp(&self, request: &Request) -> Arc<Ramp> {
+        self.with_pool(request, |pool| {
+            let known = pool.ramps.entry(request.url.origin()).or_default();
+            let ramp = known.upgrade().unwrap_or_else(|| Arc::new(Ramp::new()));
+            *known = Arc::downgrade(&ramp);
+            ramp
         })
     }
 
@@ -150,6 +166,8 @@ fn build(roots: RootCertStore, direct: bool) -> Result<reqwest::Client, Box<dyn 
 #[async_trait]
 impl Transport for Network {
     async fn send(&self, request: &Request) -> Result<http::Response<Bytes>, String> {
+        let ramp = self.ramp(request);
+        let _turn = ramp.turn().await;
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         *outgoing.headers_mut() = request.headers.clone();
         *outgoing.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());

@@ -89,3 +89,18 @@ fn starts_stay_inside_the_request_budget() {
     assert_eq!(job.count(), 300);
     assert_eq!(job.cloud().arm.throttled, 0);
 }
+
+#[test]
+fn a_long_history_is_counted_once_and_an_old_execution_in_it_is_not_started_again() {
+    let job = rig(Kind::Job, 0, 3);
+    let now = job.cloud().now();
+    job.target(|job| job.add_history(5000, &[0], now));
+    job.tick().is(0, "hold", "operation-pending").says(&["still being counted"]);
+    job.tick_for(120).is(0, "hold", "steady");
+    assert_eq!(job.written(), [2, 3]);
+
+    job.cloud().calls.clear();
+    job.depth(4);
+    job.tick_after(15).is(0, "scale-out", "backlog");
+    assert_eq!((job.count(), job.cloud().count("GET", "/jobs/workers")), (4, 3));
+}

@@ -115,7 +115,8 @@ impl Tokens {
         let tried = cached.fetched.as_ref().is_some_and(|(when, _)| *when == round);
 
         if renew || (!tried && life_left(&cached) < REFRESH_BEFORE) {
-            let outcome = self.fetch(selector, audience).await;
+            // A fetch is rare and its future is large, so boxing it keeps every other call small.
+            let outcome = Box::pin(self.fetch(selector, audience)).await;
             cached.fetched = Some((round, outcome.as_ref().err().cloned()));
             if let Ok(token) = outcome {
                 self.holders.lock().await.insert(selector.clone(), token.holder.clone());

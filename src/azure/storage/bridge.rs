@@ -16,6 +16,11 @@ use crate::azure::identity::{Holder, Token, Tokens};
 use crate::azure::{Failure, Fault};
 use crate::time::Time;
 
+/// Only these headers of a reply are handed to the SDK. Copying the rest costs CPU for every queue in every tick, and
+/// the SDK panics on some names of a queue's custom metadata.
+const HEADERS_IN_USE: [&str; 6] =
+    ["date", "etag", "server", "x-ms-approximate-messages-count", "x-ms-request-id", "x-ms-version"];
+
 pub struct Bridge {
     pub http: Http,
     pub tokens: Arc<Tokens>,
@@ -126,11 +131,8 @@ impl sdk::HttpClient for Bridge {
         let reply =
             self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
         let mut headers = sdk::headers::Headers::new();
-        for (name, value) in &reply.headers {
-            // The scaler does not use a queue's custom metadata, and the SDK panics on some of its names.
-            if let (Ok(value), false) = (value.to_str(), name.as_str().starts_with("x-ms-meta-")) {
-                headers.insert(name.as_str().to_owned(), value.to_owned());
-            }
+        for name in HEADERS_IN_USE {
+            reply.header(name).into_iter().for_each(|value| headers.insert(name, value.to_owned()));
         }
         Ok(sdk::Response::new(sdk::StatusCode::Ok, headers, Box::pin(futures::stream::iter([Ok(reply.body)]))))
     }

@@ -42,7 +42,7 @@ pub(super) fn key(session: &Session<'_>) -> ClusterKey {
 impl Clusters {
     /// One look-up serves all of a cluster's workloads, for as long as its server answers.
     pub(super) async fn find(&self, session: &Session<'_>) -> Result<Cluster, Failure> {
-        self.servers.get(key(session), session.azure.tokens.round(), Keep::UntilForgotten, look_up(session)).await
+        self.servers.get(key(session), session.azure.tokens.round(), Keep::UntilForgotten, || look_up(session)).await
     }
 
     /// This is for a server that stopped answering, since its address or CA may have changed.

@@ -56,25 +56,26 @@ impl Kind {
         }
     }
 
+    /// Each kind's future is boxed, or every read would allocate and copy as much as the largest kind's needs.
     async fn read(self, session: &Session<'_>) -> Result<Reading, Failure> {
         match self {
-            Self::ScaleSet => scale_set::read(session).await,
-            Self::Plan => plan::read(session).await,
-            Self::Workload => workload::read(session).await,
-            Self::Job => job::read(session).await,
-            Self::ContainerApp => container_app::read(session).await,
-            Self::NodePool => node_pool::read(session).await,
+            Self::ScaleSet => Box::pin(scale_set::read(session)).await,
+            Self::Plan => Box::pin(plan::read(session)).await,
+            Self::Workload => Box::pin(workload::read(session)).await,
+            Self::Job => Box::pin(job::read(session)).await,
+            Self::ContainerApp => Box::pin(container_app::read(session)).await,
+            Self::NodePool => Box::pin(node_pool::read(session)).await,
         }
     }
 
     async fn write(self, session: &Session<'_>, reading: &Reading, count: u32) -> Result<Written, Failure> {
         match self {
-            Self::ScaleSet => scale_set::write(session, reading, count).await,
-            Self::Plan => plan::write(session, reading, count).await,
-            Self::Workload => workload::write(session, reading, count).await,
-            Self::Job => job::write(session, reading, count).await,
-            Self::ContainerApp => container_app::write(session, reading, count).await,
-            Self::NodePool => node_pool::write(session, reading, count).await,
+            Self::ScaleSet => Box::pin(scale_set::write(session, reading, count)).await,
+            Self::Plan => Box::pin(plan::write(session, reading, count)).await,
+            Self::Workload => Box::pin(workload::write(session, reading, count)).await,
+            Self::Job => Box::pin(job::write(session, reading, count)).await,
+            Self::ContainerApp => Box::pin(container_app::write(session, reading, count)).await,
+            Self::NodePool => Box::pin(node_pool::write(session, reading, count)).await,
         }
     }
 }

@@ -32,12 +32,12 @@ impl<K: Eq + Hash, T: Clone> SharedAnswers<K, T> {
     }
 
     /// The first caller runs `fetch`, and the others wait for its answer.
-    pub async fn get(
+    pub async fn get<F: Future<Output = Result<T, Failure>>>(
         &self,
         key: K,
         round: u64,
         keep: Keep,
-        fetch: impl Future<Output = Result<T, Failure>>,
+        fetch: impl FnOnce() -> F,
     ) -> Result<T, Failure> {
         let slot = self.slot(key).await;
         let mut answer = slot.lock().await;
@@ -45,7 +45,8 @@ impl<K: Eq + Hash, T: Clone> SharedAnswers<K, T> {
             Some((when, outcome)) if *when == round || (keep == Keep::UntilForgotten && outcome.is_ok()) => {
                 outcome.clone()
             }
-            _ => answer.insert((round, fetch.await)).1.clone(),
+            // It is boxed so that the many callers who only wait do not each reserve memory for it.
+            _ => answer.insert((round, Box::pin(fetch()).await)).1.clone(),
         }
     }
 

@@ -120,13 +120,13 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
             Some(kind) => ("v1".into(), kind.into()),
             None => {
                 let key = (cluster::key(session), format!("{plural}.{group}"));
-                clusters.custom_kinds.get(key, round, Keep::ForTheRound, discover(api, workload)).await?
+                clusters.custom_kinds.get(key, round, Keep::ForTheRound, || discover(api, workload)).await?
             }
         };
         let path = format!("/apis/{group}/{version}/namespaces/{namespace}/{plural}/{name}");
         // Every tick lists the HPAs anew, and a write follows a read in the same tick, so no write misses a new HPA.
         let key = (cluster::key(session), namespace.clone());
-        let hpas = clusters.hpas.get(key, round, Keep::ForTheRound, Hpas::list(api, namespace));
+        let hpas = clusters.hpas.get(key, round, Keep::ForTheRound, || Hpas::list(api, namespace));
         match futures::join!(read_counts(session, api, workload, &path, &kind), hpas) {
             (Ok(reading), Ok(hpas)) => Ok(Reading { refusal: hpas.scaling(group, &kind, name).map(rival), ..reading }),
             // Failing the read makes the tick keep the `Retry-After`, and look for HPAs again before it writes.
