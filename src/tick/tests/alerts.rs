@@ -42,9 +42,9 @@ async fn a_backlog_that_nobody_takes_from_raises_an_alert_until_someone_does() {
 
 #[tokio::test(start_paused = true)]
 async fn long_jobs_delayed_messages_and_a_queue_that_moves_are_not_stuck() {
-    let long_jobs = |minute: i64| (5, 2, minute * 60);
-    let delayed = |_: i64| (0, 50, 0);
-    let overloaded = |minute: i64| (500 + minute as u64, 2, minute * 30);
+    let long_jobs = |minute: i64| (5u64, 2u64, minute * 60);
+    let delayed = |_: i64| (0u64, 50u64, 0i64);
+    let overloaded = |minute: i64| (500 + minute as u64, 2u64, minute * 30);
     for queue in [&long_jobs as &dyn Fn(i64) -> (u64, u64, i64), &delayed, &overloaded] {
         assert_eq!(pool(2).minutes_with("", 0..25, queue).await, [0; 0]);
     }
