@@ -179,7 +179,7 @@ pub async fn read(app: &App, scaler: Option<&str>, window: Duration) -> Result<H
     let mut seen = std::collections::BTreeSet::new();
     let lines: Vec<&Line> = lines
         .iter()
-        .filter(|line| seen.insert((line.at, &line.scaler, line.to, &line.reason, &line.message)))
+        .filter(|line| seen.insert((line.at, &line.scaler, &line.reason, &line.message)))
         .collect();
     if let Some(name) =
         scaler.as_ref().filter(|name| lines.is_empty() && !names(&app.settings).any(|known| known == *name))

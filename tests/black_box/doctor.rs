@@ -271,5 +271,5 @@ fn the_probe_of_the_state_store_writes_nothing_to_real_storage() {
     rig.run(&["doctor"]).says(&["pass    state", "the last tick was at"]);
     let listing = format!("{}/queue-scaler?restype=container&comp=list&{}", azurite.blob_url, Azurite::sas("rl"));
     let blobs = stand_ins::tools::client(None).get(listing).call().unwrap().body_mut().read_to_string().unwrap();
-    assert_eq!(blobs.matches("<Blob>").count(), 1, "{blobs}");
+    assert_eq!(blobs.matches("<Blob>").count(), 1 + blobs.matches("/history/").count(), "{blobs}");
 }

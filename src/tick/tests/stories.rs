@@ -169,8 +169,9 @@ async fn the_time_that_calls_take_earns_no_budget_and_a_subscription_that_is_gon
     let story = Story::of(Kind::ScaleSet, 1, 2);
     story.shared.world().cloud.latency = Duration::from_secs(1);
     story.tick(0).await;
+    // After the write come two seconds for the history, and one for the state.
     let (budget, now) = (story.state().budgets["s1"].clone(), story.shared.world().cloud.now());
-    assert_eq!((budget.reads, budget.writes, now - budget.at.0), (198.0, 159.0, 1000));
+    assert_eq!((budget.reads, budget.writes, now - budget.at.0), (198.0, 159.0, 3000));
     let story = story.with("SCALER__S0__TARGET", "none");
     story.tick(15).await;
     assert!(story.state().budgets.is_empty());
