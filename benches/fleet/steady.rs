@@ -9,6 +9,8 @@ use stand_ins::{Cloud, Server};
 use crate::floor::Floor;
 use crate::{Build, meter};
 
+/// The request budget needs this many ticks to read each of 1,000 targets once.
+const FIRST_TICKS: usize = 12;
 /// Six hours of ticks, five minutes apart, fill every scaler's history before anything is measured.
 const WARM_UP_TICKS: u64 = 80;
 const TICKS: usize = 120;
@@ -26,6 +28,7 @@ impl App {
         let mut env = Cloud::app_settings(&server.origin);
         env.extend(server.cloud().add_fleet(size, 10, 50));
         let app = Self { host: build.start(&env), server, cpu: 0.0, target_calls: 0 };
+        (0..FIRST_TICKS).for_each(|_| _ = app.tick_after(15));
         for round in 0..WARM_UP_TICKS {
             // The depths stay within the tolerance, so that nothing scales, but no two samples in a row are alike.
             app.server.cloud().storage.queues.values_mut().for_each(|queue| queue.visible = 46 + round % 9);

@@ -18,8 +18,9 @@ use super::http::{MIB, Request, Route, Transport, is_loopback};
 use super::ramp::Ramp;
 
 /// A reply that keeps more bytes than this is large, and only a few large ones are collected at a time. That bounds
-/// memory when dozens of replies are each near their size limit, and a small reply never waits for them.
-const LARGE_REPLY_BYTES: usize = 128 << 10;
+/// memory when dozens of replies are each near their size limit, and a small reply never waits for them. The figure
+/// is low because each reply that waits holds a few times as much in its connection's buffers.
+const LARGE_REPLY_BYTES: usize = 32 << 10;
 const LARGE_REPLIES_AT_ONCE: usize = 3;
 /// A connection's read buffer grows to fit its replies, from the first of these sizes to the second, and never shrinks.
 const READ_BUFFER_BYTES: (usize, usize) = (16 << 10, 512 << 10);

@@ -45,7 +45,6 @@ impl Blob {
             account,
             role: BLOB_ROLE,
             max_bytes: MAX_STATE_BYTES,
-            omits_after: None,
         };
         let (options, credentials) = bridge.into_sdk();
         Self {

@@ -16,6 +16,8 @@ use crate::azure::identity::{Holder, Token, Tokens};
 use crate::azure::{Failure, Fault};
 use crate::time::Time;
 
+/// The scaler needs only the messages' ages. Keeping their text would take gigabytes when many queues are peeked at once.
+const MESSAGE_TEXT: &str = "<MessageText>";
 /// Only these headers of a reply are handed to the SDK. Copying the rest costs CPU for every queue in every tick, and
 /// the SDK panics on some names of a queue's custom metadata.
 const HEADERS_IN_USE: [&str; 6] =
@@ -28,8 +30,6 @@ pub struct Bridge {
     /// The role that an identity needs here.
     pub role: &'static str,
     pub max_bytes: usize,
-    /// An XML start tag whose text is dropped from replies as they arrive.
-    pub omits_after: Option<&'static str>,
 }
 
 impl std::fmt::Debug for Bridge {
@@ -64,7 +64,8 @@ impl Bridge {
     async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
         let method = if *from.method() == sdk::Method::Put { http::Method::PUT } else { http::Method::GET };
         let mut request = Request::new(method, from.url().clone());
-        (request.max_bytes, request.omits_after) = (self.max_bytes, self.omits_after);
+        let is_peek = from.url().path().ends_with("/messages");
+        (request.max_bytes, request.omits_after) = (self.max_bytes, is_peek.then_some(MESSAGE_TEXT));
         for (name, value) in from.headers().iter() {
             request.set(name.as_str(), value.as_str())?;
         }

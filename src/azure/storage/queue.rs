@@ -14,8 +14,6 @@ use crate::azure::{Azure, Failure, Fault};
 pub const QUEUE_ROLE: &str = "Storage Queue Data Reader";
 /// A peek carries 32 bodies of 64 KiB, which XML escaping can make six times as long.
 const MAX_REPLY_BYTES: usize = 13 * MIB;
-/// The scaler needs only the messages' ages. Keeping their text would take gigabytes when many queues are peeked at once.
-const MESSAGE_TEXT: &str = "<MessageText>";
 const MAX_QUEUES: usize = 2000;
 const MAX_PAGES: usize = 2500;
 
@@ -27,14 +25,7 @@ pub struct Queues {
 impl Queues {
     pub fn new(azure: &Azure, account: Arc<Account>) -> Self {
         let (http, tokens) = (azure.http.clone(), azure.tokens.clone());
-        let bridge = Bridge {
-            http,
-            tokens,
-            account: account.clone(),
-            role: QUEUE_ROLE,
-            max_bytes: MAX_REPLY_BYTES,
-            omits_after: Some(MESSAGE_TEXT),
-        };
+        let bridge = Bridge { http, tokens, account: account.clone(), role: QUEUE_ROLE, max_bytes: MAX_REPLY_BYTES };
         let (options, credentials) = bridge.into_sdk();
         let location = CloudLocation::Custom { account: String::new(), uri: account.url.to_string() };
         let client = QueueServiceClientBuilder::with_location(location, credentials).client_options(options).build();
