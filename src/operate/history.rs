@@ -177,10 +177,8 @@ pub async fn read(app: &App, scaler: Option<&str>, window: Duration) -> Result<H
     // A sort that keeps the order within a tick, since an outside change comes before the scaler's answer to it.
     lines.sort_by_key(|line| line.at);
     let mut seen = std::collections::BTreeSet::new();
-    let lines: Vec<&Line> = lines
-        .iter()
-        .filter(|line| seen.insert((line.at, &line.scaler, &line.reason, &line.message)))
-        .collect();
+    let lines: Vec<&Line> =
+        lines.iter().filter(|line| seen.insert((line.at, &line.scaler, &line.reason, &line.message))).collect();
     if let Some(name) =
         scaler.as_ref().filter(|name| lines.is_empty() && !names(&app.settings).any(|known| known == *name))
     {

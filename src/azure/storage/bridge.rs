@@ -17,6 +17,8 @@ use crate::azure::identity::{Holder, Token, Tokens};
 use crate::azure::{Failure, Fault};
 use crate::time::Time;
 
+/// The scaler needs only the messages' ages. Keeping their text would take gigabytes when many queues are peeked at once.
+const MESSAGE_TEXT: &str = "<MessageText>";
 /// Only these headers of a reply are handed to the SDK. Copying the rest costs CPU for every queue in every tick, and
 /// the SDK panics on some names of a queue's custom metadata.
 const HEADERS_IN_USE: [&str; 8] = [
@@ -37,8 +39,6 @@ pub struct Bridge {
     /// The role that an identity needs here.
     pub role: &'static str,
     pub max_bytes: usize,
-    /// An XML start tag whose text is dropped from replies as they arrive.
-    pub omits_after: Option<&'static str>,
 }
 
 impl std::fmt::Debug for Bridge {
@@ -74,7 +74,8 @@ impl Bridge {
         let method =
             from.method().to_string().parse().map_err(|_| Failure::new(Fault::Rejected, "an unknown method"))?;
         let mut request = Request::new(method, from.url().clone());
-        (request.max_bytes, request.omits_after) = (self.max_bytes, self.omits_after);
+        let is_peek = from.url().query_pairs().any(|(name, _)| name == "peekonly");
+        (request.max_bytes, request.omits_after) = (self.max_bytes, is_peek.then_some(MESSAGE_TEXT));
         for (name, value) in from.headers().iter() {
             request.set(name.as_str(), value.as_str())?;
         }

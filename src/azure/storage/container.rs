@@ -27,8 +27,7 @@ impl Container {
     pub fn new(azure: &Azure, account: Arc<Account>, name: &str, max_bytes: usize) -> Self {
         let url = below(&account.url, [name]);
         let (http, tokens) = (azure.http.clone(), azure.tokens.clone());
-        let (options, credentials) =
-            Bridge { http, tokens, account, role: BLOB_ROLE, max_bytes, omits_after: None }.into_sdk();
+        let (options, credentials) = Bridge { http, tokens, account, role: BLOB_ROLE, max_bytes }.into_sdk();
         Self { pipeline: new_pipeline_from_options(options, credentials), url }
     }
 

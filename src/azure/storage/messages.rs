@@ -50,14 +50,7 @@ pub struct Messages {
 impl Messages {
     pub fn new(azure: &Azure, account: Arc<Account>) -> Self {
         let (http, tokens) = (azure.http.clone(), azure.tokens.clone());
-        let bridge = Bridge {
-            http,
-            tokens,
-            account: account.clone(),
-            role: ROLE,
-            max_bytes: MAX_REPLY_BYTES,
-            omits_after: None,
-        };
+        let bridge = Bridge { http, tokens, account: account.clone(), role: ROLE, max_bytes: MAX_REPLY_BYTES };
         let (options, credentials) = bridge.into_sdk();
         Self { account, pipeline: new_pipeline_from_options(options, credentials) }
     }
