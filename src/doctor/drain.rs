@@ -9,11 +9,9 @@ use crate::azure::identity::Holder;
 use crate::azure::storage::{BLOB_ROLE, WORKERS_CONTAINER};
 use crate::azure::targets::{DrainRole, Instance, Instances, Kind, Permissions, Reading, Session, Steering, Target};
 use crate::azure::{Failure, Fault};
-use crate::display::format::{count, one_line, shell_word};
+use crate::display::format::{count, shell_word, some_of};
 use crate::settings::Scaler;
 use crate::tick::DEAD_AFTER;
-
-const NAMES_SHOWN: usize = 3;
 
 fn finding(verdict: Verdict, message: impl Into<String>) -> Check {
     Check::new("drain", verdict, message)
@@ -163,7 +161,7 @@ impl Subject<'_> {
         let absent = running.iter().filter(|it| !it.names.iter().any(|name| live.contains(name)));
         let absent: Vec<&String> = absent.filter_map(|it| it.names.first()).collect();
 
-        let stray_workers = format!("the workers registered as {} match no instance", some_of(&strays));
+        let stray_workers = format!("the workers registered as {} match no instance", some_of(strays.iter()));
         let Some(first) = absent.first() else {
             return match (strays.is_empty(), running.len()) {
                 (true, 0) => finding(Verdict::Unknown, "no instance runs, so the workers' names could not be checked"),
@@ -180,7 +178,7 @@ impl Subject<'_> {
             Some(_) => "An instance that never answers is removed after DRAIN_TIMEOUT, busy or not",
             None => "An instance that never answers is never removed",
         };
-        let unregistered = format!("no live worker is registered for {}", some_of(&absent));
+        let unregistered = format!("no live worker is registered for {}", some_of(absent.iter()));
         // An instance may still be starting, and a stray may have just been removed, but hardly all of them at once.
         let check = match (strays.is_empty(), absent.len() == running.len()) {
             (true, _) => finding(Verdict::Warn, format!("{unregistered}, which may still be starting. {risk}")),
@@ -202,14 +200,5 @@ impl Subject<'_> {
             format!("{message}; to drain, each instance must run exactly one, under a name of its own"),
         )
         .with_fix(self.start_worker("INSTANCE_NAME"))
-    }
-}
-
-/// `a, b, c and 4 more`.
-fn some_of(names: &[&String]) -> String {
-    let shown: Vec<String> = names.iter().take(NAMES_SHOWN).map(|name| one_line(name, 80)).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -4,11 +4,9 @@ use super::pool::{Member, Pool};
 use super::{Blob, DEAD_AFTER, Draining, Moves, explain};
 use crate::azure::storage::{WorkerBlob, WorkerState};
 use crate::azure::targets::Removal;
-use crate::display::format::{count, one_line, span};
+use crate::display::format::{count, some_of, span};
 use crate::state::report::ScalerReport;
 use crate::tick::plan::Change;
-
-const NAMES_SHOWN: usize = 3;
 
 /// Everyone who could be recalled, removed or asked in this tick, best first, and no more than the decision calls for.
 struct Choices<'a> {
@@ -159,11 +157,6 @@ fn warnings(at: &Draining, pool: &Pool, removed: &[Member], askable: usize) -> V
     warnings
 }
 
-/// `a, b, c and 4 more`.
 fn names(members: &[Member]) -> String {
-    let shown: Vec<String> = members.iter().take(NAMES_SHOWN).map(|member| one_line(member.name(), 80)).collect();
-    match members.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    some_of(members.iter().map(Member::name))
 }
