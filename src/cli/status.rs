@@ -12,7 +12,8 @@ pub async fn run(app: &App, options: &Reporting) -> Result<(), Exit> {
         print(&if status.report.time.is_some() {
             table::render(&status.report, status.stale_warning(), colour())
         } else {
-            "No tick has run yet.".into()
+            "No tick has run yet. If this lasts, ticks may be running and cannot be saved: open the app's /api/doctor."
+                .into()
         });
     }
     Exit::unless_fine(outcome, status.report.failure())

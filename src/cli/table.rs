@@ -2,7 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::display::format::{figure, one_line};
+use crate::display::format::{count, figure, one_line};
+use crate::operate::alerts::Alert;
 use crate::state::report::Report;
 
 pub fn render(report: &Report, stale_warning: Option<String>, colour: bool) -> String {
@@ -11,7 +12,7 @@ pub fn render(report: &Report, stale_warning: Option<String>, colour: bool) -> S
         format!("{indent}{style}{word}:{style:#} {}", one_line(text, 4000))
     };
     let mut scalers: Vec<_> = report.scalers.iter().collect();
-    scalers.sort_by_key(|row| row.error.is_none());
+    scalers.sort_by_key(|row| (row.error.is_none(), row.alerts.is_empty()));
     let mut rows = vec![["SCALER", "DEPTH", "CURRENT", "READY", "DESIRED", "ACTION", "REASON"].map(String::from)];
     rows.extend(scalers.iter().map(|row| {
         let [current, ready, desired] = [row.current, row.ready, row.desired].map(figure);
@@ -35,12 +36,20 @@ pub fn render(report: &Report, stale_warning: Option<String>, colour: bool) -> S
         .filter(|who| who.client_id.is_some())
         .map(|who| format!(", as {who}"))
         .unwrap_or_default();
-    lines.extend(report.time.map(|time| one_line(&format!("Tick at {time}{who}"), 1000)));
+    lines.extend(
+        report.time.map(|time| one_line(&format!("Tick at {time}{who} (queue-scaler {})", report.version), 1000)),
+    );
     lines.extend(report.error.iter().map(|error| note("", "error", AnsiColor::Red, error)));
     lines.push(format!("{}WHY", rows[0]));
     for (cells, row) in rows[1..].iter().zip(scalers) {
         lines.push(format!("{cells}{}", one_line(&row.message, 2000)));
         lines.extend(row.error.iter().map(|error| note("  ", "error", AnsiColor::Red, error)));
+        for Alert { code, since, message } in &row.alerts {
+            lines.push(note("  ", "alert", AnsiColor::Red, &format!("{code}, since {since}: {message}")));
+        }
+        lines.extend(row.overridden.iter().map(|what| note("  ", "override", AnsiColor::Cyan, &what.to_string())));
+        let draining = row.draining.filter(|draining| *draining > 0);
+        lines.extend(draining.map(|draining| note("  ", "draining", AnsiColor::Cyan, &count(draining, "replica"))));
         lines.extend(row.warnings.iter().map(|warning| note("  ", "warning", AnsiColor::Yellow, warning)));
     }
     lines.extend(report.warnings.iter().map(|warning| note("", "warning", AnsiColor::Yellow, warning)));

@@ -2,7 +2,7 @@
 
 mod drain;
 mod finding;
-mod fix;
+pub(crate) mod fix;
 mod identity;
 mod setup;
 mod storage;

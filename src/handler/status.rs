@@ -1,28 +1,56 @@
 //! The routes that only read: `/api/status`, `/api/metrics` and `/api/doctor`.
 
+use std::time::Duration;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, Accept, Header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
 
 use crate::doctor;
-use crate::status::{Status, metrics, page};
+use crate::operate::Refusal;
+use crate::operate::history::{self, History};
+use crate::status::address::Address;
+use crate::status::page::Page;
+use crate::status::{Status, metrics};
 use crate::tick::{App, Outcome};
 
+/// The rest of the page waits for the history, so it is given up after this long.
+const MAX_HISTORY_TIME: Duration = Duration::from_secs(8);
+
 pub async fn status(app: web::Data<App>, request: HttpRequest) -> HttpResponse {
-    let (outcome, status) = Status::read(&app).await;
-    if prefers(&request, &["text/html"]) {
-        let mut response = answer(outcome);
-        response.insert_header((
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
-        ));
-        return response.content_type("text/html; charset=utf-8").body(page::render(&status));
+    if !prefers(&request, &["text/html"]) {
+        let (outcome, status) = Status::read_in_app(&app).await;
+        return answer(outcome).json(status);
     }
-    answer(outcome).json(status)
+    let mut address = Address::parse(request.query_string());
+    // A caller that sends the key in a header needs none in its links, so the page does not repeat the secret.
+    address.code.take_if(|_| request.headers().contains_key("x-functions-key"));
+    let ((outcome, status), changes) = futures::join!(Status::read_in_app(&app), changes(&app, &address));
+    let nonce = uuid::Uuid::new_v4().simple().to_string();
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; \
+         base-uri 'none'; form-action 'self'"
+    );
+    let page = Page { status: &status, settings: &app.settings, address: &address, changes, nonce: &nonce };
+    answer(outcome)
+        .insert_header((header::CONTENT_SECURITY_POLICY, policy))
+        .content_type("text/html; charset=utf-8")
+        .body(page.render())
+}
+
+/// The long history, if the address names a scaler.
+async fn changes(app: &App, address: &Address) -> Option<Result<History, String>> {
+    let scaler = address.scaler.as_deref()?;
+    let read = async {
+        let read = history::read(app, Some(scaler), address.window()?).await;
+        read.map_err(|(Refusal::BadRequest(why) | Refusal::BadSettings(why) | Refusal::Store(why))| why)
+    };
+    let late = |_| Err("it took too long to read; choose a shorter time, or run `queue-scaler history`".into());
+    Some(tokio::time::timeout(MAX_HISTORY_TIME, read).await.unwrap_or_else(late))
 }
 
 pub async fn metrics(app: web::Data<App>) -> HttpResponse {
-    let (outcome, status) = Status::read(&app).await;
+    let (outcome, status) = Status::read_in_app(&app).await;
     answer(outcome).content_type("text/plain; version=0.0.4; charset=utf-8").body(metrics::render(&status))
 }
 

@@ -8,7 +8,7 @@ use crate::scaling::Reason;
 use crate::state::report::ScalerReport;
 use crate::time::Time;
 
-const LENGTH: Duration = Duration::from_secs(6 * 3600);
+pub(super) const LENGTH: Duration = Duration::from_secs(6 * 3600);
 /// For the whole app, and then the fewest and most for one scaler.
 const SAMPLES: (usize, usize, usize) = (16_000, 8, 240);
 const CHANGES: (usize, usize, usize) = (2000, 1, 10);

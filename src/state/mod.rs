@@ -5,6 +5,7 @@
 mod drain;
 mod fingerprint;
 pub mod history;
+pub mod pace;
 pub mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use drain::Drain;
 pub use fingerprint::fingerprint;
 use history::History;
+use pace::Pace;
 use report::Report;
 
 use crate::operate::alerts::Watch;
@@ -45,6 +47,8 @@ pub struct State {
     pub budgets: BTreeMap<String, Budget>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outbox: Outbox,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pace: Pace,
     pub report: Report,
 }
 
@@ -278,6 +282,7 @@ impl Default for State {
             scalers: Vec::new(),
             budgets: BTreeMap::new(),
             outbox: Outbox::default(),
+            pace: Pace::default(),
             report: Report::default(),
         }
     }

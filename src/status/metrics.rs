@@ -9,7 +9,8 @@ pub fn render(status: &Status) -> String {
     let mut text = String::new();
     let mut family = |name: &str, help: &str, samples: Vec<(String, u64)>| {
         if !samples.is_empty() {
-            text += &format!("# HELP queue_scaler_{name} {help}\n# TYPE queue_scaler_{name} gauge\n");
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            text += &format!("# HELP queue_scaler_{name} {help}\n# TYPE queue_scaler_{name} {kind}\n");
             text.extend(samples.iter().map(|(labels, value)| format!("queue_scaler_{name}{labels} {value}\n")));
         }
     };
@@ -66,6 +67,26 @@ pub fn render(status: &Status) -> String {
         )
     };
     family("decision_info", "The last decision, in its labels.", report.scalers.iter().map(decision).collect());
+    let alerts = report.scalers.iter().flat_map(|row| {
+        row.alerts
+            .iter()
+            .map(|alert| (format!("{{scaler=\"{}\",code=\"{}\"}}", label(&row.name), label(&alert.code)), 1))
+    });
+    family("alert", "1 for each alert that stands.", alerts.collect());
+    family("override", "1 if a pause or a pin stands.", of_each(|row| Some(row.overridden.is_some().into())));
+    let used = |row: &ScalerReport| {
+        Some((format!("{{scaler=\"{}\"}}", label(&row.name)), *status.replica_seconds.get(&row.name)?))
+    };
+    family(
+        "replica_seconds_total",
+        "Replicas requested, summed over time. Divide by 3600 for replica-hours.",
+        report.scalers.iter().filter_map(used).collect(),
+    );
+    family(
+        "build_info",
+        "The release that ran the last tick, in its label.",
+        vec![(format!("{{version=\"{}\"}}", label(&report.version)), 1)],
+    );
     text
 }
 

@@ -1,24 +1,27 @@
 //! The stored report as people and monitors see it. It comes from the store, because HTTP functions run on other
 //! instances than the timer.
 
+pub mod address;
+mod chart;
 pub mod metrics;
 pub mod page;
+mod trouble;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::azure::within;
 use crate::display::format::span;
 use crate::state::State;
 use crate::state::history::History;
+use crate::state::pace::longest_silence;
 use crate::state::report::Report;
 use crate::tick::{App, Outcome};
 use crate::time::Time;
 
-/// No younger report is called stale, because after an unclean stop the host's timer lock can take this long to move to
-/// another instance.
-const MIN_STALE_AGE: Duration = Duration::from_secs(120);
+const MAX_PROBE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default, Serialize)]
 pub struct Status {
@@ -30,6 +33,14 @@ pub struct Status {
     /// By scaler name.
     #[serde(skip)]
     histories: HashMap<String, History>,
+    #[serde(skip)]
+    replica_seconds: HashMap<String, u64>,
+    /// The times in which no tick ran, up to the present if the report is stale.
+    #[serde(skip)]
+    gaps: Vec<(Time, Time)>,
+    /// By the state store's clock.
+    #[serde(skip)]
+    now: Time,
 }
 
 impl Status {
@@ -55,17 +66,44 @@ impl Status {
         }
     }
 
+    /// For the app's own routes. If ticks seem to have stopped, it also finds out whether they could be saved, which
+    /// a command cannot, because it runs with its user's rights.
+    pub async fn read_in_app(app: &App) -> (Outcome, Self) {
+        let (outcome, mut status) = Self::read(app).await;
+        let is_silent = outcome == Outcome::Fine && (status.stale || status.report.time.is_none());
+        if let Some(clients) = app.clients.as_ref().filter(|_| is_silent && app.settings.errors.is_empty())
+            && let Err(failure) = within(MAX_PROBE_TIME, clients.blob.check_writable()).await
+        {
+            status.report.error = Some(format!(
+                "Ticks may be running and cannot be saved, because the state store can be read but not written. \
+                 Check the app's role on the storage account, and any lock or immutability policy. Also: {failure}"
+            ));
+        }
+        (outcome, status)
+    }
+
     fn of_report(report: Report) -> Self {
         Self { report, ..Self::default() }
     }
 
     pub fn of_state(state: State, now: Time) -> Self {
         let age = state.report.time.map(|time| now.since(time.into()));
-        let spacing = state.scalers.first().map_or(Duration::ZERO, |entry| entry.memory.usual_spacing());
+        // An older release stored the spacing only with each scaler, and a new scaler has none.
+        let of_scalers = || state.scalers.iter().map(|entry| entry.memory.usual_spacing()).max();
+        let spacing = state.pace.spacing().or_else(of_scalers).unwrap_or_default();
+        let stale = age.is_some_and(|age| age > longest_silence(spacing));
+        let silence = state.report.time.filter(|_| stale).map(|last| (last.into(), now));
+        // A tick's figures stand until the next tick was due.
+        let gap = |(last, next): (Time, Time)| (last + spacing.max(Duration::from_secs(1)), next);
+        let used =
+            state.scalers.iter().rev().filter_map(|entry| Some((entry.name.clone(), entry.replica_seconds?.0 as u64)));
         Self {
-            report: state.report,
             age_seconds: age.map(|age| age.as_secs()),
-            stale: age.is_some_and(|age| age > MIN_STALE_AGE.max(spacing * 3)),
+            stale,
+            now,
+            gaps: state.pace.gaps.iter().copied().chain(silence).map(gap).collect(),
+            replica_seconds: used.collect(),
+            report: state.report,
             // Our own entries come first, and must win over another app's of the same name.
             histories: state.scalers.into_iter().rev().map(|entry| (entry.name, entry.history)).collect(),
         }

@@ -1,54 +1,272 @@
-//! The status page: one document with no script and no outside asset. `maud` escapes every value.
+//! The status page: one document with no outside asset, which is whole without its script. `maud` escapes every value.
+//!
+//! Each child of the body has an ID, by which the script replaces it at a refresh.
 
 use std::time::Duration;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::Status;
-use crate::display::format::{count, figure, span};
-use crate::display::plot::Frame;
-use crate::state::history::{History, Sample};
+use super::address::Address;
+use super::{Status, chart, trouble};
+use crate::display::format::{count, figure, one_line, span};
+use crate::operate::history::{self, KEPT_FOR, USUAL_WINDOW};
+use crate::scaling::Reason;
+use crate::settings::Settings;
 use crate::state::report::{Identity, ScalerReport};
 use crate::time::Time;
 
-/// With more scalers than this, only failing ones start open, and the page does not reload, which would close the others.
+/// With more scalers than this, only the first few that need attention start open.
 const MAX_OPEN: usize = 5;
+/// Charts are most of the page's size, so the scalers after these have theirs in their own view only.
+const MAX_CHARTS: usize = 20;
+const MAX_LISTED_CHANGES: usize = 2000;
 
-pub fn render(status: &Status) -> String {
-    let report = &status.report;
-    let mut rows: Vec<&ScalerReport> = report.scalers.iter().collect();
-    rows.sort_by_key(|row| (row.error.is_none(), row.warnings.is_empty()));
-    let (failing, few) = (rows.iter().filter(|row| row.error.is_some()).count(), rows.len() <= MAX_OPEN);
-    let now = report.time.map_or(Time::default(), Time::from);
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                @if few { meta http-equiv="refresh" content="15"; }
-                link rel="icon" href="data:,";
-                title { @if status.stale { "STALE · " } @else if failing > 0 { (failing) " failing · " } "queue-scaler" }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { "queue-scaler" }
-                @if let Some(warning) = status.stale_warning() { p.alarm role="alert" { "Stale. " (warning) } }
-                @if let Some(error) = &report.error { p.error role="alert" { (error) } }
-                @if let Some((time, age)) = report.time.zip(status.age_seconds) {
-                    p { (count(rows.len() as u64, "scaler")) ", " (failing) " failing. Last tick " (span(Duration::from_secs(age))) " ago, at " (time) "." }
-                } @else if report.error.is_none() {
-                    p.warning { "No tick has run yet." }
+pub struct Page<'a> {
+    pub status: &'a Status,
+    pub settings: &'a Settings,
+    pub address: &'a Address,
+    /// The long history of the scaler that the address names, or why it could not be read.
+    pub changes: Option<Result<history::History, String>>,
+    /// What the content security policy knows the script by.
+    pub nonce: &'a str,
+}
+
+impl Page<'_> {
+    pub fn render(&self) -> String {
+        let (status, report, address) = (self.status, &self.status.report, self.address);
+        let mut rows: Vec<&ScalerReport> =
+            report.scalers.iter().filter(|row| address.scaler.as_ref().is_none_or(|name| *name == row.name)).collect();
+        rows.sort_by_cached_key(|row| {
+            (
+                !self.matches(row),
+                row.error.is_none(),
+                row.alerts.is_empty(),
+                row.overridden.is_none(),
+                row.warnings.is_empty(),
+            )
+        });
+        let shown = rows.iter().filter(|row| self.matches(row)).count();
+        // Each hour of history is a storage call, so a long view is refreshed less often.
+        let refresh = if address.window().is_ok_and(|window| window > USUAL_WINDOW) { 120 } else { 15 };
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" data-refresh=(refresh) {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    noscript { meta http-equiv="refresh" content=(refresh); }
+                    link rel="icon" href="data:,";
+                    title { (self.title()) }
+                    style { (PreEscaped(include_str!("page.css"))) }
+                    script type="module" nonce=(self.nonce) { (PreEscaped(include_str!("page.js"))) }
                 }
-                @if let Some(who) = &report.identity { p.soft { (identity(who)) } }
-                @for warning in &report.warnings { p.warning { (warning) } }
-                @for (index, row) in rows.iter().enumerate() {
-                    (scaler(row, status.histories.get(&row.name), now, few || index < failing.min(MAX_OPEN)))
+                body {
+                    h1 #name { "queue-scaler " span.soft { (text(&report.version)) } }
+                    p #unreachable .alarm role="alert" hidden {}
+                    @if let Some(warning) = status.stale_warning() { p #stale .alarm role="alert" { "Stale. " (warning) } }
+                    @if let Some(error) = &report.error { #error role="alert" { (self.error(error, None)) } }
+                    #summary { (self.summary()) }
+                    @if address.scaler.is_some() {
+                        p #back { a href=(address.link(&[])) { "← All scalers" } }
+                    } @else if rows.len() > 1 || !address.filter.is_empty() {
+                        form #filter role="search" {
+                            @if let Some(code) = &address.code { input type="hidden" name="code" value=(code); }
+                            input type="search" name="filter" value=(text(&address.filter)) aria-label="Filter the scalers"
+                                placeholder="Name, reason, failing, alert…";
+                            button { "Filter" }
+                        }
+                        p #unmatched .warning hidden[shown > 0] { "No scaler matches the filter." }
+                    }
+                    @if let Some(name) = address.scaler.as_ref().filter(|_| rows.is_empty()) {
+                        p #unknown .warning { "The last report has no scaler named “" (one_line(name, 80)) "”." }
+                    }
+                    @for (index, row) in rows.iter().enumerate() {
+                        @let needs_attention = row.error.is_some() || !row.alerts.is_empty();
+                        (self.scaler(row, index < MAX_OPEN && (shown <= MAX_OPEN || needs_attention), index < MAX_CHARTS))
+                    }
+                    @if let Some((name, changes)) = address.scaler.as_ref().zip(self.changes.as_ref()) {
+                        section #history { (self.history(name, changes)) }
+                    }
+                    @if let Some(who) = &report.identity { p #identity .soft { (text(&identity(who))) } }
+                }
+            }
+        };
+        page.into_string()
+    }
+
+    /// How many scalers are in each state that needs attention, worst first.
+    fn tallies(&self) -> Vec<String> {
+        let rows = &self.status.report.scalers;
+        let tally = |(index, word): (usize, &str)| {
+            let number = rows.iter().filter(|row| states(row)[index]).count();
+            (number > 0).then(|| format!("{number} {word}"))
+        };
+        STATES.into_iter().enumerate().filter_map(tally).collect()
+    }
+
+    fn title(&self) -> String {
+        let report = &self.status.report;
+        let of_app = [
+            (self.status.stale, "STALE"),
+            (report.error.is_some(), "FAILING"),
+            (report.time.is_none(), "NO REPORT"),
+            (report.time.is_some() && report.scalers.is_empty(), "NO SCALERS"),
+        ];
+        let mut parts: Vec<String> =
+            of_app.iter().filter(|(holds, _)| *holds).map(|(_, word)| (*word).into()).collect();
+        parts.extend(self.tallies());
+        if parts.is_empty() {
+            parts.push("OK".into());
+        }
+        parts.extend(self.address.scaler.iter().map(|name| one_line(name, 64)));
+        parts.join(" · ") + " · queue-scaler"
+    }
+
+    fn summary(&self) -> Markup {
+        let report = &self.status.report;
+        html! {
+            @if let Some((time, age)) = report.time.zip(self.status.age_seconds) {
+                p {
+                    (count(report.scalers.len() as u64, "scaler"))
+                    @if report.scalers.iter().all(|row| row.error.is_none()) { ", 0 failing" }
+                    @for tally in self.tallies() { ", " (tally) }
+                    ". Last tick " (span(Duration::from_secs(age))) " ago, at " (time) "."
+                }
+            } @else if report.error.is_none() {
+                p.warning { "No tick has run yet. If this lasts, run " code { "queue-scaler doctor" } "." }
+            }
+            @for warning in &report.warnings { p.warning { (text(warning)) } }
+        }
+    }
+
+    fn matches(&self, row: &ScalerReport) -> bool {
+        self.address.filter.split_whitespace().all(|word| words(row).contains(word))
+    }
+
+    fn scaler(&self, row: &ScalerReport, open: bool, has_chart: bool) -> Markup {
+        let history = self.status.histories.get(&row.name);
+        let is_alone = self.address.scaler.is_some();
+        let lists_latest = !matches!(self.changes, Some(Ok(_)));
+        html! {
+            details.scaler.failing[row.error.is_some()].alerting[!row.alerts.is_empty()] id={ "scaler-" (text(&row.name)) }
+                data-words=(words(row)) open[open] hidden[!self.matches(row)] {
+                summary {
+                    span.name { (text(&row.name)) }
+                    span.figures {
+                        span { "depth " b { (figure(row.depth)) } }
+                        span { "requested " b { (figure(row.current)) @if row.desired.is_some() && row.desired != row.current { " → " (figure(row.desired)) } } }
+                        span { "ready " b { (figure(row.ready)) } }
+                        @if let Some(draining) = row.draining { span { "draining " b { (draining) } } }
+                    }
+                    span.tags {
+                        @if row.error.is_some() { code.bad { "failing" } }
+                        @for alert in &row.alerts { code.bad { (text(&alert.code)) } }
+                        @if row.overridden.is_some() && row.reason != Reason::Override { code { "override" } }
+                        code { (row.reason.code()) }
+                    }
+                }
+                p { (text(&row.message)) "." }
+                @if let Some(error) = &row.error { (self.error(error, Some(&row.name))) }
+                @if let Some(since) = row.failing_since { p.soft { "Failing since " (since) "." } }
+                @for alert in &row.alerts {
+                    p.error { b { "Alert " (text(&alert.code)) } ", since " (alert.since) ": " (text(&alert.message)) }
+                }
+                @if let Some(overridden) = &row.overridden { p.override { b { "Override" } ": " (overridden) } }
+                @for warning in &row.warnings { p.warning { (text(warning)) } }
+                @if let Some(history) = history {
+                    @if has_chart { (chart::render(&history.samples, &self.status.gaps, self.status.now)) }
+                    @if lists_latest && !history.changes.is_empty() {
+                        h2 { "Latest changes" }
+                        ol {
+                            @for event in history.changes.iter().rev() {
+                                (change(event.at, (Some(event.from), Some(event.to)), event.reason.code(), &event.message))
+                            }
+                        }
+                    }
+                }
+                @if !is_alone { p { a href=(self.address.link(&[("scaler", &row.name)])) { "Chart and all changes" } } }
+                @if let Some(target) = &row.target { p.soft { "Target: " (text(target)) } }
+            }
+        }
+    }
+
+    fn error(&self, error: &str, scaler: Option<&str>) -> Markup {
+        html! {
+            @for (index, trouble) in trouble::explain(error, scaler, self.settings).iter().enumerate() {
+                .error {
+                    p.cause { (trouble.cause) }
+                    @if let Some(command) = &trouble.command { pre { (command) } }
+                    @if let Some(whole) = &trouble.whole {
+                        details id={ "whole-" (index) "-" (text(scaler.unwrap_or_default())) } {
+                            summary { "The whole error" }
+                            p { (whole) }
+                        }
+                    }
                 }
             }
         }
-    };
-    page.into_string()
+    }
+
+    fn history(&self, name: &str, changes: &Result<history::History, String>) -> Markup {
+        html! {
+            h2 { "Changes" @if let Ok(window) = self.address.window() { " in the last " (span(window.min(KEPT_FOR))) } }
+            nav {
+                @for since in ["1h", "6h", "24h", "7d", "30d"] {
+                    a href=(self.address.link(&[("scaler", name), ("since", since)])) { (since) }
+                }
+            }
+            @match changes {
+                Err(why) => p.warning { "The history cannot be shown: " (text(why)) },
+                Ok(history) => {
+                    p.soft {
+                        (count(history.changes.len() as u64, "change"))
+                        @if let Some(hours) = history.replica_hours.get(name) { ", " (format!("{hours:.1}")) " replica-hours" }
+                        "."
+                        @if history.changes.len() > MAX_LISTED_CHANGES {
+                            " These are the latest " (MAX_LISTED_CHANGES) "; " code { "queue-scaler history" } " lists them all."
+                        }
+                    }
+                    ol {
+                        @for line in history.changes.iter().rev().take(MAX_LISTED_CHANGES) {
+                            (change(line.time.into(), (line.from, line.to), &line.reason, &line.message))
+                        }
+                    }
+                },
+            }
+        }
+    }
+}
+
+/// In the order of `states`.
+const STATES: [&str; 4] = ["failing", "alerting", "overridden", "with warnings"];
+
+fn states(row: &ScalerReport) -> [bool; 4] {
+    [row.error.is_some(), !row.alerts.is_empty(), row.overridden.is_some(), !row.warnings.is_empty()]
+}
+
+/// What the filter searches.
+fn words(row: &ScalerReport) -> String {
+    let mut words = vec![&*row.name, row.reason.code()];
+    words.extend(STATES.into_iter().zip(states(row)).filter(|(_, holds)| *holds).map(|(word, _)| word));
+    words.extend(row.alerts.iter().map(|alert| &*alert.code));
+    words.extend(row.overridden.as_ref().map(|_| "override"));
+    words.extend(row.draining.filter(|draining| *draining > 0).map(|_| "draining"));
+    text(&words.join(" ")).to_lowercase()
+}
+
+fn change(at: Time, (from, to): (Option<u32>, Option<u32>), reason: &str, message: &str) -> Markup {
+    html! {
+        li {
+            time { (at) } " " code { (text(reason)) } " "
+            @if from != to { b { (figure(from)) " → " (figure(to)) } " " }
+            span { (text(message)) }
+        }
+    }
+}
+
+/// `maud` escapes markup, but passes on control characters and those that reorder text.
+fn text(outside: &str) -> String {
+    one_line(outside, usize::MAX)
 }
 
 fn identity(who: &Identity) -> String {
@@ -56,74 +274,4 @@ fn identity(who: &Identity) -> String {
         return format!("Identity source: {}. No token is in use.", who.source);
     }
     format!("Acting as {who}.")
-}
-
-fn scaler(row: &ScalerReport, history: Option<&History>, now: Time, open: bool) -> Markup {
-    html! {
-        details.failing[row.error.is_some()] open[open] {
-            summary {
-                span.name { (row.name) }
-                span.figures {
-                    span { "depth " b { (figure(row.depth)) } }
-                    span { "requested " b { (figure(row.current)) @if row.desired.is_some() && row.desired != row.current { " → " (figure(row.desired)) } } }
-                    span { "ready " b { (figure(row.ready)) } }
-                }
-                code { (row.reason.code()) }
-            }
-            p { (row.message) "." }
-            @if let Some(error) = &row.error { p.error { (error) } }
-            @for warning in &row.warnings { p.warning { (warning) } }
-            @if let Some(history) = history {
-                (chart(&history.samples, now))
-                @if !history.changes.is_empty() {
-                    h2 { "Latest changes" }
-                    ol {
-                        @for change in history.changes.iter().rev() {
-                            li { time { (change.at) } " " b { (change.from) " → " (change.to) } " " span { (change.message) } }
-                        }
-                    }
-                }
-            }
-            @if let Some(target) = &row.target { p.soft { "Target: " (target) } }
-        }
-    }
-}
-
-/// Draws depth and replicas over time. Each line has its own vertical scale, whose peak the caption gives.
-fn chart(samples: &[Sample], now: Time) -> Markup {
-    let Some(Sample(start, ..)) = samples.first() else { return html! {} };
-    let length = now.since(*start);
-    let line = |value: fn(&Sample) -> Option<u64>| {
-        let peak = samples.iter().filter_map(value).max();
-        // The margin gives the newest sample some width.
-        let frame = Frame {
-            width: 600.0,
-            height: 100.0,
-            x_max: length.as_secs_f64() * 1.03 + 1.0,
-            y_max: peak.unwrap_or(0) as f64,
-        };
-        (
-            frame.steps(
-                samples
-                    .iter()
-                    .map(|sample| (sample.0.since(*start).as_secs_f64(), value(sample).map(|value| value as f64))),
-            ),
-            figure(peak),
-        )
-    };
-    let ((depth, peak_depth), (replicas, peak_replicas)) =
-        (line(|sample| sample.1), line(|sample| sample.2.map(u64::from)));
-    html! {
-        figure {
-            svg viewBox="0 -3 600 106" preserveAspectRatio="none" role="img" aria-label="Depth and replicas over time" {
-                path.replicas d=(replicas) {}
-                path.depth d=(depth) {}
-            }
-            figcaption {
-                span.depth { "┄ depth, peak " (peak_depth) }
-                span.replicas { "━ replicas, peak " (peak_replicas) }
-                span.soft { "last " (span(length)) }
-            }
-        }
-    }
 }

@@ -5,6 +5,8 @@ mod az;
 mod azurite;
 #[cfg(unix)]
 mod bicep;
+#[cfg(unix)]
+mod browser;
 mod conformance;
 #[cfg(unix)]
 mod deploy;
@@ -28,6 +30,8 @@ mod on_call;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod package;
 mod page;
+#[cfg(unix)]
+mod page_in_browser;
 mod pods;
 mod queues;
 mod rig;

@@ -8,75 +8,16 @@ use stand_ins::tools::{self, or_skip};
 use crate::fleet::fleet;
 use crate::rig::{Rig, Run, says};
 
-const HOSTILE: &str = "<script>alert(1)</script><img> \"\\ \x1b[2J\nnext";
+pub const HOSTILE: &str = "<script>alert(1)</script><img> \"\\ \x1b[2J\nnext";
 
 /// Three scalers with some history: one scales, one is refused by Azure, and one has a name that is not one.
-fn troubled() -> Rig {
+pub fn troubled() -> Rig {
     let rig = fleet(2, 0, 42).with(&format!("SCALER__{HOSTILE}__TARGET"), "none");
     rig.tick();
     rig.cloud().storage.set_depth("queue-0", 100);
     rig.refuse("GET", "/set1?", arm::error(403, "AuthorizationFailed", HOSTILE));
     rig.tick_after(15);
     rig
-}
-
-/// The document as the browser understood it.
-fn browse(url: &str) -> Option<String> {
-    let (mut chromium, profile) = (Command::new(or_skip(tools::on_path("chromium"))?), tempfile::tempdir().unwrap());
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]);
-    chromium.args([
-        "--disable-sync",
-        "--no-proxy-server",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--dump-dom",
-    ]);
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata().unwrap()) == 0 {
-        // Its sandbox does not start for root.
-        chromium.arg("--no-sandbox");
-    }
-    Some(
-        Run::from(chromium.arg(format!("--user-data-dir={}", profile.path().display())).arg(url).output().unwrap())
-            .stdout,
-    )
-}
-
-#[test]
-#[ignore = "slow: needs Chromium"]
-fn a_browser_gets_a_page_with_failing_scalers_first_and_outside_text_as_text() {
-    let rig = troubled();
-    let host = rig.host();
-    let Some(page) = browse(&format!("{}/api/status", host.origin)) else { return };
-    says(
-        &page,
-        &[
-            "3 scalers, 2 failing",
-            stand_ins::identity::SYSTEM.principal_id,
-            "100 messages at 5 per replica need 20 replicas",
-        ],
-    );
-    says(
-        &page,
-        &[
-            "requested <b>9 → 20</b>",
-            "ready <b>9</b>",
-            "<b>0 → 9</b> <span>42 messages",
-            "depth, peak 100",
-            "<path class=\"replicas\" d=\"M0 ",
-        ],
-    );
-    says(&page, &["AuthorizationFailed: &lt;script&gt;alert(1)&lt;/script&gt;"]);
-    assert!(page.find(">s1<") < page.find(">s0<") && !page.contains("Stale"));
-    for absent in ["<script", "<img", "url(", "@import", "href=\"http"] {
-        assert!(!page.contains(absent), "{absent}");
-    }
 }
 
 #[test]
@@ -97,6 +38,52 @@ fn the_chart_is_drawn_from_the_first_sample_and_a_stale_report_is_shouted() {
     rig.refuse("GET", "/blob/", stand_ins::storage::error(503, "ServerBusy"));
     says(&page(), &["ServerBusy"]);
     assert_eq!(host.call("GET", "metrics", "*/*").status, 503);
+}
+
+#[test]
+fn a_new_or_broken_scaler_does_not_make_a_slow_timer_look_stale() {
+    let mut rig = fleet(1, 3, 15);
+    (0..3).for_each(|_| drop(rig.tick_after(600)));
+    rig.set("SCALER__A__QUEUE", "jobs");
+    rig.set("SCALER__A__TARGET", "none");
+    rig.set("SCALER__S0__MAX_REPLICAS", "many");
+    rig.tick_after(600);
+    for (seconds, stale) in [(590, false), (1300, true)] {
+        rig.cloud().advance(seconds);
+        assert_eq!(rig.run(&["status", "--json"]).json()["stale"], stale);
+    }
+}
+
+#[test]
+fn alerts_overrides_and_the_version_show_everywhere_and_outside_text_stays_text() {
+    let rig = fleet(3, 3, 15).with("SCALER__S2__MAX_REPLICAS", "3").with("SCALER_ALERT_AFTER", "1m");
+    rig.cloud().storage.set_depth("queue-2", 500);
+    rig.refuse("GET", "/set1?", arm::error(403, "AuthorizationFailed", HOSTILE));
+    assert_eq!(rig.run(&["pin", "s0", "3", "--note", HOSTILE]).code, 0);
+    rig.tick_for(150);
+    let (host, version) = (rig.host(), env!("CARGO_PKG_VERSION"));
+    let (page, metrics) = (host.call("GET", "status", "text/html"), host.call("GET", "metrics", "*/*").body);
+    let table = rig.run(&["status"]).stdout;
+    says(&page.body, &["<title>1 failing · 1 alerting · 1 overridden", "Alert at-maximum", version]);
+    says(&page.body, &["pinned at 3 replicas until it is resumed: &lt;script&gt;"]);
+    says(page.headers["content-security-policy"].to_str().unwrap(), &["default-src 'none'; script-src 'nonce-"]);
+    says(
+        &table,
+        &["alert: at-maximum, since", "override: pinned at 3 replicas until it is resumed: <script>", version],
+    );
+    says(
+        &metrics,
+        &[
+            "queue_scaler_alert{scaler=\"s2\",code=\"at-maximum\"} 1\n",
+            "queue_scaler_override{scaler=\"s0\"} 1\nqueue_scaler_override{scaler=\"s1\"} 0\n",
+            "queue_scaler_replica_seconds_total counter\nqueue_scaler_replica_seconds_total{scaler=\"s0\"} 360\n",
+            &format!("queue_scaler_build_info{{version=\"{version}\"}} 1\n"),
+        ],
+    );
+    assert!(!page.body.contains("<script>") && !page.body.contains("<img") && !metrics.contains("<script>"));
+    for text in [&page.body, &metrics, &table] {
+        assert!(!text.contains('\x1b') && !text.contains("\nnext"), "{text}");
+    }
 }
 
 #[test]

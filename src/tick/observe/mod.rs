@@ -58,7 +58,16 @@ pub async fn all<'a>(
     let scalers = overrides::apply(&settings.scalers, &mut base, loaded.overrides.as_ref(), loaded.clock.now());
     let observed = each(clients, &scalers, &mut base, loaded, trigger).await;
     let (now, identity) = (loaded.clock.now(), clients.identity(&settings.basis.identity).await);
-    Tick { settings, scalers, base, observed, now, identity, warnings: loaded.warnings.clone() }
+    Tick {
+        settings,
+        scalers,
+        base,
+        observed,
+        now,
+        is_wake: trigger == Trigger::Wake,
+        identity,
+        warnings: loaded.warnings.clone(),
+    }
 }
 
 async fn each(

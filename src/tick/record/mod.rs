@@ -29,6 +29,7 @@ pub struct Tick<'a> {
     pub observed: Vec<Observed>,
     /// The time of the decisions.
     pub now: Time,
+    pub is_wake: bool,
     pub identity: Identity,
     pub warnings: Vec<String>,
 }
@@ -78,6 +79,7 @@ impl Tick<'_> {
         let mut state = State::default();
         (state.woken, state.budgets, state.outbox) =
             (self.base.woken, self.base.budgets.clone(), self.base.outbox.clone());
+        state.pace = self.base.pace.after(self.now, self.is_wake);
         let failing: HashMap<&str, &ScalerReport> =
             self.base.report.scalers.iter().filter(|row| row.error.is_some()).map(|row| (&*row.name, row)).collect();
         let mut rows = Vec::with_capacity(plans.each.len());

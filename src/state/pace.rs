@@ -1,0 +1,74 @@
+//! When the app's ticks ran: their usual spacing, and the times in which none did.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::history::LENGTH;
+use crate::scaling::is_default;
+use crate::time::Time;
+
+/// No shorter silence counts as a stop, because after an unclean one the host's timer lock can take this long to move to
+/// another instance.
+const MIN_STOP: Duration = Duration::from_secs(120);
+const SPACINGS_KEPT: usize = 5;
+const GAPS_KEPT: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pace {
+    last_tick: Option<Time>,
+    last_timer: Option<Time>,
+    /// Seconds between the timer's latest ticks.
+    spacings: Vec<u64>,
+    /// The ticks before and after each stop that the chart still shows, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gaps: Vec<(Time, Time)>,
+}
+
+/// The longest silence that does not mean that ticks with this spacing have stopped.
+pub fn longest_silence(spacing: Duration) -> Duration {
+    MIN_STOP.max(spacing.saturating_mul(3))
+}
+
+impl Pace {
+    /// With one more tick. A wake says nothing about the timer's spacing.
+    pub fn after(&self, now: Time, is_wake: bool) -> Self {
+        let mut pace = self.clone();
+        if !is_wake {
+            let spacing = pace.last_timer.replace(now).map(|last| now.since(last).as_secs());
+            pace.spacings.extend(spacing.filter(|seconds| *seconds > 0));
+            pace.spacings.drain(..pace.spacings.len().saturating_sub(SPACINGS_KEPT));
+        }
+        let longest = longest_silence(pace.spacing().unwrap_or_default());
+        pace.gaps.extend(pace.last_tick.replace(now).map(|last| (last, now)));
+        pace.gaps.retain(|(from, to)| to.since(*from) > longest && *to <= now && now.since(*to) < LENGTH);
+        pace.gaps.drain(..pace.gaps.len().saturating_sub(GAPS_KEPT));
+        pace
+    }
+
+    /// The lower median of the latest spacings, so that one outage is not taken for the schedule.
+    pub fn spacing(&self) -> Option<Duration> {
+        let mut sorted = self.spacings.clone();
+        sorted.sort_unstable();
+        sorted.get(sorted.len().saturating_sub(1) / 2).copied().map(Duration::from_secs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(ticks: &[(i64, bool)]) -> Pace {
+        ticks.iter().fold(Pace::default(), |pace, (second, is_wake)| pace.after(Time::from_seconds(*second), *is_wake))
+    }
+
+    #[test]
+    fn an_outage_is_a_gap_and_neither_a_slow_timer_nor_its_wakes_make_one() {
+        let stopped = after(&[(0, false), (15, false), (30, false), (900, false)]);
+        assert_eq!(stopped.gaps, [(Time::from_seconds(30), Time::from_seconds(900))]);
+        assert_eq!(stopped.spacing(), Some(Duration::from_secs(15)));
+        let slow = after(&[(0, false), (600, false), (610, true), (620, true), (630, true), (1200, false)]);
+        assert_eq!((slow.spacing(), slow.gaps), (Some(Duration::from_secs(600)), vec![]));
+    }
+}
