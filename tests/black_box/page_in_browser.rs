@@ -1,6 +1,7 @@
 //! The status page as someone on call uses it, in Chromium.
 
 use serde_json::json;
+use stand_ins::tools::{Process, wait_for};
 use stand_ins::{Effect, arm, storage};
 
 use crate::browser::Browser;
@@ -73,7 +74,7 @@ impl Visit {
         self.refresh();
         assert_eq!(self.browser.title(), "OK · queue-scaler");
         self.browser.eval("getSelection().selectAllChildren(document.querySelector('#scaler-s0 .name'))");
-        self.rig.cloud().advance(600);
+        self.rig.cloud().advance(630);
         self.refresh();
         assert_eq!(self.browser.eval("getSelection().toString()"), "s0");
         assert!(self.browser.title().starts_with("STALE"));
@@ -87,9 +88,9 @@ impl Visit {
         self.set_depth(100);
         self.tick_after(0);
         self.tick_after(30);
-        for replicas in (8..20).rev() {
+        for replicas in (10..20).rev() {
             self.set_depth(replicas * 5);
-            self.tick_after(60);
+            (0..2).for_each(|_| self.tick_after(30));
         }
         self.set_depth(150);
         self.rig.cloud().inject("PATCH", "/set0?", 1, Effect::ApplyThenDrop);
@@ -144,10 +145,16 @@ impl Visit {
         self.browser.leave_by("document.querySelector('#back a').click()");
     }
 
-    fn a_write_with_no_answer_is_failing(&mut self) {
+    fn a_scaler_whose_writes_hang_is_failing(&mut self) {
         self.rig.cloud().inject("PATCH", "/set0?", usize::MAX, Effect::Drop);
         self.set_depth(400);
         self.tick_after(60);
+        self.rig.cloud().heal();
+        self.rig.cloud().inject("PATCH", "/set0?", usize::MAX, Effect::Hang);
+        self.rig.cloud().advance(85);
+        let sent = self.rig.cloud().count("PATCH", "/set0?");
+        let _tick = Process::start(&mut self.rig.command(&["tick"])).unwrap();
+        wait_for("the write that hangs", || (self.rig.cloud().count("PATCH", "/set0?") > sent).then_some(()));
         self.refresh();
         assert!(self.browser.title().starts_with("1 failing"), "{}", self.browser.title());
         assert_eq!(self.browser.text(".scaler.failing[open] .name"), "s0");
@@ -185,7 +192,7 @@ fn use_the_page(size: usize) {
     visit.the_filter_and_a_link_lead_to_every_change();
     visit.the_chart_has_times_values_and_a_gap();
     visit.an_unreadable_history_leaves_the_latest_changes();
-    visit.a_write_with_no_answer_is_failing();
+    visit.a_scaler_whose_writes_hang_is_failing();
     visit.a_missing_role_gets_one_line_and_a_command();
     visit.a_refresh_that_fails_says_so();
 }
