@@ -209,7 +209,7 @@ impl Page<'_> {
 
     fn history(&self, name: &str, changes: &Result<history::History, String>) -> Markup {
         html! {
-            h2 { "Changes" @if let Ok(window) = self.address.window() { " in the last " (span(window.min(KEPT_FOR))) } }
+            h2 { "Changes" @if let Ok(window) = self.address.window() { " in the last " span { (span(window.min(KEPT_FOR))) } } }
             nav {
                 @for since in ["1h", "6h", "24h", "7d", "30d"] {
                     a href=(self.address.link(&[("scaler", name), ("since", since)])) { (since) }

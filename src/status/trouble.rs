@@ -36,7 +36,8 @@ pub fn explain(error: &str, name: Option<&str>, settings: &Settings) -> Vec<Trou
 fn denial(error: &str, scaler: Option<&Scaler>, settings: &Settings) -> Option<(String, String)> {
     let (refusal, advice) = error.rsplit_once(DENIAL_ADVICE)?;
     let (doing, answer) = refusal.split_once("HTTP ")?;
-    let answer = answer.split([':', '.']).next()?;
+    // Storage gives this code when its firewall refuses a call, which no role mends.
+    let answer = answer.split([':', '.']).next().filter(|answer| !answer.ends_with(" AuthorizationFailure"))?;
     let principal = advice.split_once("principal ID ").and_then(|(_, rest)| rest.split([',', ')', ' ']).next());
     let holder = Holder { principal_id: principal.map(String::from), ..Holder::default() };
     let wide = settings.app.as_ref()?;
@@ -65,5 +66,7 @@ fn denial(error: &str, scaler: Option<&Scaler>, settings: &Settings) -> Option<(
     };
     let only = scaler.map(|scaler| format!(" --scaler {}", shell_word(&scaler.name))).unwrap_or_default();
     let command = grant().unwrap_or_else(|| format!("queue-scaler doctor{only}"));
-    Some((format!("A role is missing: {doing}HTTP {answer}."), command))
+    // A resource ID or a URL would fill the line, so only its last part is kept.
+    let doing: Vec<&str> = doing.split(' ').filter_map(|word| word.rsplit('/').next()).collect();
+    Some((format!("A role is missing: {}HTTP {answer}.", doing.join(" ")), command))
 }

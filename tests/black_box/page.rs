@@ -61,11 +61,15 @@ fn alerts_overrides_and_the_version_show_everywhere_and_outside_text_stays_text(
     rig.refuse("GET", "/set1?", arm::error(403, "AuthorizationFailed", HOSTILE));
     assert_eq!(rig.run(&["pin", "s0", "3", "--note", HOSTILE]).code, 0);
     rig.tick_for(150);
+    let mut state: serde_json::Value = serde_json::from_slice(&rig.cloud().storage.state().unwrap()).unwrap();
+    state["report"]["scalers"][0]["draining"] = 2.into();
+    rig.cloud().storage.set_state(Some(state.to_string().into()));
     let (host, version) = (rig.host(), env!("CARGO_PKG_VERSION"));
     let (page, metrics) = (host.call("GET", "status", "text/html"), host.call("GET", "metrics", "*/*").body);
     let table = rig.run(&["status"]).stdout;
     says(&page.body, &["<title>1 failing · 1 alerting · 1 overridden", "Alert at-maximum", version]);
-    says(&page.body, &["pinned at 3 replicas until it is resumed: &lt;script&gt;"]);
+    says(&table, &["draining: 2 replicas"]);
+    says(&page.body, &["draining <b>2</b>", "pinned at 3 replicas until it is resumed: &lt;script&gt;"]);
     says(page.headers["content-security-policy"].to_str().unwrap(), &["default-src 'none'; script-src 'nonce-"]);
     says(
         &table,

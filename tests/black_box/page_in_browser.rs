@@ -166,7 +166,7 @@ impl Visit {
         self.tick_after(90);
         self.refresh();
         let cause = self.browser.text(".cause");
-        assert!(cause.starts_with("A role is missing") && cause.len() < 200, "{cause}");
+        assert!(cause.starts_with("A role is missing") && cause.len() < 100, "{cause}");
         let principal = stand_ins::identity::SYSTEM.principal_id;
         says(&self.browser.text("pre"), &["az role assignment create", principal, &self.rig.env["SCALER__S0__TARGET"]]);
         assert!(!self.browser.text("body").contains("The client has no right"));
