@@ -88,15 +88,15 @@ impl Visit {
         self.set_depth(100);
         self.tick_after(0);
         self.tick_after(30);
-        for replicas in (10..20).rev() {
+        for replicas in (9..20).rev() {
             self.set_depth(replicas * 5);
-            (0..2).for_each(|_| self.tick_after(30));
+            (0..2).for_each(|_| self.tick_after(60));
         }
         self.set_depth(150);
         self.rig.cloud().inject("PATCH", "/set0?", 1, Effect::ApplyThenDrop);
         (0..2).for_each(|_| self.tick_after(60));
         self.rig.cloud().arm.get(&self.rig.env["SCALER__S0__TARGET"]).count = 33;
-        self.set_depth(160);
+        self.set_depth(200);
         (0..2).for_each(|_| self.tick_after(60));
     }
 
@@ -140,7 +140,7 @@ impl Visit {
     fn an_unreadable_history_leaves_the_latest_changes(&mut self) {
         self.rig.refuse("GET", "comp=list", storage::error(403, "AuthorizationFailure"));
         self.refresh();
-        says(&self.browser.text("body"), &["The history cannot be shown", "LATEST CHANGES", "depth 160"]);
+        says(&self.browser.text("body"), &["The history cannot be shown", "LATEST CHANGES", "depth 200"]);
         self.rig.cloud().heal();
         self.browser.leave_by("document.querySelector('#back a').click()");
     }
