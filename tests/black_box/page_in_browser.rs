@@ -24,7 +24,7 @@ struct Visit {
 impl Visit {
     /// Each scaler has 3 replicas, and needs them.
     fn start(size: usize) -> Option<Self> {
-        let rig = fleet(size, 3, 15).with("SCALER__S0__SCALE_IN_DELAY", "0s");
+        let rig = fleet(size, 3, 15).with("SCALER__S0__SCALE_IN_DELAY", "0s").with("SCALER__S0__TOLERANCE", "0");
         Some(Self { browser: Browser::start()?, host: rig.host(), rig, size })
     }
 
@@ -90,7 +90,7 @@ impl Visit {
         self.tick_after(30);
         for replicas in (9..20).rev() {
             self.set_depth(replicas * 5);
-            (0..2).for_each(|_| self.tick_after(60));
+            self.tick_after(60);
         }
         self.set_depth(150);
         self.rig.cloud().inject("PATCH", "/set0?", 1, Effect::ApplyThenDrop);
