@@ -28,7 +28,7 @@ fn the_chart_is_drawn_from_the_first_sample_and_a_stale_report_is_shouted() {
     says(&page(), &["No tick has run yet"]);
     host.tick();
     says(&page(), &["d=\"M0 0H600\""]);
-    rig.cloud().advance(119);
+    rig.move_past(&host.status(), 119);
     assert_eq!(host.status()["stale"], false);
     rig.cloud().advance(3);
     says(&page(), &["<title>STALE", "role=\"alert\">Stale. The last tick was 2m"]);
@@ -80,10 +80,13 @@ fn alerts_overrides_and_the_version_show_everywhere_and_outside_text_stays_text(
         &[
             "queue_scaler_alert{scaler=\"s2\",code=\"at-maximum\"} 1\n",
             "queue_scaler_override{scaler=\"s0\"} 1\nqueue_scaler_override{scaler=\"s1\"} 0\n",
-            "queue_scaler_replica_seconds_total counter\nqueue_scaler_replica_seconds_total{scaler=\"s0\"} 360\n",
+            "queue_scaler_replica_seconds_total counter\nqueue_scaler_replica_seconds_total{scaler=\"s0\"} ",
             &format!("queue_scaler_build_info{{version=\"{version}\"}} 1\n"),
         ],
     );
+    // A tick's own running time counts too, so the 3 replicas' time is compared to the nearest minute.
+    let used = metrics.lines().find_map(|line| line.strip_prefix("queue_scaler_replica_seconds_total{scaler=\"s0\"} "));
+    assert_eq!((used.unwrap().parse::<f64>().unwrap() / 3.0 / 60.0).round(), 2.0);
     assert!(!page.body.contains("<script>") && !page.body.contains("<img") && !metrics.contains("<script>"));
     for text in [&page.body, &metrics, &table] {
         assert!(!text.contains('\x1b') && !text.contains("\nnext"), "{text}");

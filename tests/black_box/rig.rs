@@ -96,6 +96,14 @@ impl Rig {
         self.run(&["tick", "--json"])
     }
 
+    /// Sets the store's clock to this long after a report's time, which is later the longer its tick took.
+    pub fn move_past(&self, report: &Value, seconds: i64) {
+        let time: jiff::Timestamp = report["time"].as_str().unwrap().parse().unwrap();
+        let mut cloud = self.cloud();
+        let ahead = time.as_second() - cloud.now() / 1000;
+        cloud.advance(ahead + seconds);
+    }
+
     /// Moves the store's clock on, and ticks.
     pub fn tick_after(&self, seconds: i64) -> Run {
         self.cloud().advance(seconds);

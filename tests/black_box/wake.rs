@@ -11,13 +11,14 @@ fn a_wake_scales_at_once_even_just_after_a_tick_and_is_limited_across_instances(
     rig.tick();
     rig.depth(10);
     let wake = || rig.host().call("POST", "wake", "*/*");
-    assert_eq!((wake().json()["scalers"][0]["desired"].as_u64(), rig.count()), (Some(2), 2));
+    let first = wake().json();
+    assert_eq!((first["scalers"][0]["desired"].as_u64(), rig.count()), (Some(2), 2));
 
     rig.depth(50);
     rig.cloud().advance(4);
     let refused = wake();
     assert_eq!((refused.status, refused.headers["retry-after"].to_str().unwrap(), rig.count()), (429, "5", 2));
-    rig.cloud().advance(2);
+    rig.move_past(&first, 6);
     assert_eq!((wake().status, rig.count()), (200, 10));
 }
 
