@@ -1,6 +1,6 @@
 //! 100 steady Deployments on a real kube-apiserver over TLS, with their queues and the state on Azurite.
 //!
-//! Azurite's clock cannot be moved, so this part ticks every 15 real seconds, and takes about four minutes.
+//! Azurite's clock cannot be moved, so this part ticks every 15 real seconds, and takes about seven minutes.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,8 @@ const WORKLOADS: usize = 100;
 const NAMESPACES: [(&str, usize); 2] = [("plain", 0), ("crowded", 100)];
 const SPACING: Duration = Duration::from_secs(15);
 const WARM_UP_TICKS: usize = 5;
-const TICKS: usize = 8;
+/// Five minutes, which is long enough to include the peek that the alerts make while a depth stands still.
+const TICKS: usize = 20;
 
 pub fn run(builds: &[Build]) {
     let server = Server::start(Cloud::default());

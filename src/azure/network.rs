@@ -76,19 +76,16 @@ impl Network {
         )
     }
 
-    fn client(&self, request: &Request) -> Result<reqwest::Client, String> {
-        self.with_pool(request, |pool| match &pool.client {
-            Some(client) => Ok(client.clone()),
-            None => Ok(pool.client.insert(self.new_client(&PoolKey::of(request))?).clone()),
-        })
-    }
-
-    fn ramp(&self, request: &Request) -> Arc<Ramp> {
+    fn client_and_ramp(&self, request: &Request) -> Result<(reqwest::Client, Arc<Ramp>), String> {
         self.with_pool(request, |pool| {
+            let client = match &pool.client {
+                Some(client) => client,
+                None => pool.client.insert(self.new_client(&PoolKey::of(request))?),
+            };
             let known = pool.ramps.entry(request.url.origin()).or_default();
             let ramp = known.upgrade().unwrap_or_else(|| Arc::new(Ramp::new()));
             *known = Arc::downgrade(&ramp);
-            ramp
+            Ok((client.clone(), ramp))
         })
     }
 
@@ -167,12 +164,14 @@ fn build(roots: RootCertStore, direct: bool) -> Result<reqwest::Client, Box<dyn 
 #[async_trait]
 impl Transport for Network {
     async fn send(&self, request: &Request) -> Result<http::Response<Bytes>, String> {
-        let ramp = self.ramp(request);
-        let _turn = ramp.turn().await;
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         *outgoing.headers_mut() = request.headers.clone();
         *outgoing.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-        let sent = self.client(request)?.execute(outgoing);
+        let (client, ramp) = self.client_and_ramp(request)?;
+        // Nothing is sent until this is awaited. Preparing a burst's requests together, before they wait for their
+        // turns, takes less CPU than preparing each one after the process has slept.
+        let sent = client.execute(outgoing);
+        let _turn = ramp.turn().await;
         let mut incoming = sent.await.map_err(|error| no_answer(request, error))?;
 
         let mut reply = http::Response::new(Bytes::new());

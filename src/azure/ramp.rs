@@ -3,27 +3,36 @@
 //! Opening a connection costs more CPU than a request on an open one, and each holds memory. Without this, a tick
 //! that reads 100 queues would open 100 connections to a server that could have answered them all on a few.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 const FIRST_WIDTH: usize = 8;
-/// While requests wait, the number that may run at once is multiplied by `GROWTH` after each `STEP`. So slow or
-/// hanging requests hold up the others for well under a second.
+/// After each `STEP` in which the line of waiting requests did not halve, the number that may run at once is multiplied
+/// by `GROWTH`. So slow or hanging requests hold up the others for well under a second.
 const STEP: Duration = Duration::from_millis(250);
 const GROWTH: usize = 4;
 
 pub struct Ramp {
     turns: Semaphore,
-    /// How many requests may run at once, and since when.
-    width: Mutex<(usize, Instant)>,
+    step: Mutex<Step>,
+}
+
+struct Step {
+    began: Instant,
+    /// How many requests may run at once.
+    width: usize,
+    /// A request that gave up waiting is still counted, which can only make the ramp widen sooner.
+    waiting: usize,
+    most_waiting: usize,
 }
 
 impl Ramp {
     pub fn new() -> Self {
-        Self { turns: Semaphore::new(FIRST_WIDTH), width: Mutex::new((FIRST_WIDTH, Instant::now())) }
+        let step = Step { began: Instant::now(), width: FIRST_WIDTH, waiting: 0, most_waiting: 0 };
+        Self { turns: Semaphore::new(FIRST_WIDTH), step: step.into() }
     }
 
     /// The request may run for as long as it holds the result.
@@ -31,22 +40,38 @@ impl Ramp {
         if let Ok(turn) = self.turns.try_acquire() {
             return Some(turn);
         }
+        self.join_line();
         let mut turn = std::pin::pin!(self.turns.acquire());
         loop {
             if let Ok(turn) = timeout_at(self.widen_if_due(), &mut turn).await {
+                self.step().waiting -= 1;
                 return turn.ok();
             }
         }
     }
 
+    fn join_line(&self) {
+        let mut step = self.step();
+        step.waiting += 1;
+        step.most_waiting = step.most_waiting.max(step.waiting);
+    }
+
     /// Returns when the next step is due.
     fn widen_if_due(&self) -> Instant {
-        let (width, since) = &mut *self.width.lock().unwrap_or_else(PoisonError::into_inner);
-        if since.elapsed() >= STEP {
-            self.turns.add_permits(*width * (GROWTH - 1));
-            (*width, *since) = (*width * GROWTH, Instant::now());
+        let mut step = self.step();
+        if step.began.elapsed() >= STEP {
+            // A line that has halved will be gone in one more step, without any new connection.
+            if step.waiting * 2 > step.most_waiting {
+                self.turns.add_permits(step.width * (GROWTH - 1));
+                step.width *= GROWTH;
+            }
+            (step.began, step.most_waiting) = (Instant::now(), step.waiting);
         }
-        *since + STEP
+        step.began + STEP
+    }
+
+    fn step(&self) -> MutexGuard<'_, Step> {
+        self.step.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -72,6 +97,14 @@ mod tests {
     async fn quick_requests_run_eight_at_a_time() {
         let starts = starts(Duration::from_millis(10)).await;
         assert_eq!((starts[7], starts[8], starts[127]), (0, 10, 150));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_line_that_halves_in_a_step_gets_no_more_connections_and_a_slower_one_does() {
+        let halving = starts(Duration::from_millis(30)).await;
+        assert_eq!((halving[71], halving[72], halving[127]), (240, 270, 450));
+        let slower = starts(Duration::from_millis(40)).await;
+        assert_eq!((slower[55], slower[56], slower[79], slower[80]), (240, 250, 250, 280));
     }
 
     #[tokio::test(start_paused = true)]

@@ -71,8 +71,7 @@ impl Bridge {
     }
 
     async fn send(&self, from: &sdk::Request, token: Option<Arc<Token>>) -> Result<Reply, Failure> {
-        let method =
-            from.method().to_string().parse().map_err(|_| Failure::new(Fault::Rejected, "an unknown method"))?;
+        let method = from.method().as_ref().parse().map_err(|_| Failure::new(Fault::Rejected, "an unknown method"))?;
         let mut request = Request::new(method, from.url().clone());
         let is_peek = from.url().query_pairs().any(|(name, _)| name == "peekonly");
         (request.max_bytes, request.omits_after) = (self.max_bytes, is_peek.then_some(MESSAGE_TEXT));
@@ -142,8 +141,12 @@ impl sdk::HttpClient for Bridge {
         let reply =
             self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
         let mut headers = sdk::headers::Headers::new();
-        for name in HEADERS_IN_USE {
-            reply.header(name).into_iter().for_each(|value| headers.insert(name, value.to_owned()));
+        for (name, value) in &reply.headers {
+            if let Some(name) = HEADERS_IN_USE.into_iter().find(|in_use| *in_use == name.as_str())
+                && let Ok(value) = value.to_str()
+            {
+                headers.insert(name, value.to_owned());
+            }
         }
         Ok(sdk::Response::new(sdk::StatusCode::Ok, headers, Box::pin(futures::stream::iter([Ok(reply.body)]))))
     }
