@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
+use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use windows_timezones::WindowsTimezone;
@@ -19,6 +20,11 @@ impl Time {
 
     pub fn from_seconds(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
+    }
+
+    /// Reads a date as HTTP and Storage write it: `Fri, 15 Jan 2027 08:00:00 GMT`.
+    pub fn from_http_date(text: &str) -> Option<Self> {
+        DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text.trim()).ok().map(Self::from)
     }
 
     /// Zero when `earlier` lies in the future.

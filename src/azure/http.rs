@@ -105,8 +105,7 @@ impl Reply {
     }
 
     pub fn header_time(&self, name: &str) -> Option<Time> {
-        let parsed = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(self.header(name)?);
-        parsed.ok().map(Time::from)
+        Time::from_http_date(self.header(name)?)
     }
 
     pub fn text(&self) -> String {

@@ -89,11 +89,7 @@ pub fn etag(response: &Response) -> Result<String, Failure> {
 
 /// The service's own time, to the second.
 pub fn date(response: &Response) -> Option<Time> {
-    parse_time(response.headers().get_optional_str(&DATE)?)
-}
-
-pub fn parse_time(text: &str) -> Option<Time> {
-    Some(Time::from_seconds(azure_core_legacy::date::parse_rfc1123(text).ok()?.unix_timestamp()))
+    Time::from_http_date(response.headers().get_optional_str(&DATE)?)
 }
 
 pub async fn body(response: Response) -> Result<Bytes, Failure> {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::container::{self, Container};
 use crate::azure::{Failure, Fault};
+use crate::time::Time;
 
 /// A page of this many is well inside the limit on a reply's size.
 const PAGE_SIZE: &str = "2000";
@@ -67,7 +68,7 @@ impl Container {
             };
             // With either time unknown it counts as just written, since silence is what lets a worker be removed by force.
             let silent_for =
-                now.zip(container::parse_time(&properties.modified)).map(|(now, modified)| now.since(modified));
+                now.zip(Time::from_http_date(&properties.modified)).map(|(now, modified)| now.since(modified));
             // A listing gives ETags without the quotes that a header needs.
             let etag = format!("\"{}\"", properties.etag.trim_matches('"'));
             blobs.push(Listed { name: name.into(), etag, silent_for: silent_for.unwrap_or_default(), metadata });

@@ -6,7 +6,7 @@ mod container;
 mod listing;
 mod log;
 mod messages;
-mod peek;
+pub mod peek;
 mod queue;
 mod service;
 mod workers;

@@ -2,7 +2,6 @@
 //!
 //! The SDK's own parser builds every field of every message, which takes a seventh of a large app's CPU.
 
-use jiff::fmt::rfc2822::DateTimeParser;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
@@ -19,12 +18,11 @@ pub fn ages(xml: &[u8], now: Time) -> Option<Vec<u32>> {
             (Event::Start(list), 0) if list.local_name().as_ref() == b"QueueMessagesList" => depth = 1,
             (Event::Start(message), 1) if message.local_name().as_ref() == b"QueueMessage" => depth = 2,
             (Event::Start(field), 2) if field.local_name().as_ref() == b"InsertionTime" => {
-                let text = reader.read_text(field.name()).ok()?;
-                added = DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text.trim()).ok();
+                added = Time::from_http_date(&reader.read_text(field.name()).ok()?);
             }
             (Event::Start(other), 1 | 2) => _ = reader.read_to_end(other.name()).ok()?,
             (Event::End(_), 2) => {
-                let age = u32::try_from(now.since(added.take()?.into()).as_secs()).unwrap_or(u32::MAX);
+                let age = u32::try_from(now.since(added.take()?).as_secs()).unwrap_or(u32::MAX);
                 ages.extend((ages.len() < PEEK_SIZE).then_some(age));
                 depth = 1;
             }
