@@ -1,5 +1,8 @@
 //! Drives the real binary from outside, against Azurite and the strict stand-ins.
 
+// Tests start in the order of their names, and these take the longest, so their name comes first.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod app_package;
 #[cfg(unix)]
 mod az;
 mod azurite;
@@ -31,8 +34,6 @@ mod limits;
 mod live_check;
 mod logs;
 mod on_call;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod package;
 mod page;
 #[cfg(unix)]
 mod page_in_browser;
