@@ -173,6 +173,7 @@ impl Transport for Network {
         let sent = client.execute(outgoing);
         let _turn = ramp.turn().await;
         let mut incoming = sent.await.map_err(|error| no_answer(request, error))?;
+        ramp.let_replies_gather();
 
         let mut reply = http::Response::new(Bytes::new());
         *reply.status_mut() = incoming.status();

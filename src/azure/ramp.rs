@@ -14,6 +14,11 @@ const FIRST_WIDTH: usize = 8;
 /// by `GROWTH`. So slow or hanging requests hold up the others for well under a second.
 const STEP: Duration = Duration::from_millis(250);
 const GROWTH: usize = 4;
+/// Waking up costs about as much CPU as reading a reply. So while a burst is narrow, replies are left to gather for this
+/// long, and are read together.
+const GATHERING: Duration = Duration::from_millis(4);
+/// The replies that gathered are read within this time, so none of them starts another pause.
+const READING: Duration = Duration::from_millis(1);
 
 pub struct Ramp {
     turns: Semaphore,
@@ -27,11 +32,13 @@ struct Step {
     /// A request that gave up waiting is still counted, which can only make the ramp widen sooner.
     waiting: usize,
     most_waiting: usize,
+    gathered: Instant,
 }
 
 impl Ramp {
     pub fn new() -> Self {
-        let step = Step { began: Instant::now(), width: FIRST_WIDTH, waiting: 0, most_waiting: 0 };
+        let now = Instant::now();
+        let step = Step { began: now, width: FIRST_WIDTH, waiting: 0, most_waiting: 0, gathered: now };
         Self { turns: Semaphore::new(FIRST_WIDTH), step: step.into() }
     }
 
@@ -48,6 +55,21 @@ impl Ramp {
                 return turn.ok();
             }
         }
+    }
+
+    /// Call this when a reply has come. It blocks the thread on purpose: during an asynchronous sleep, each further reply
+    /// would still wake the process.
+    pub fn let_replies_gather(&self) {
+        if self.may_pause() {
+            std::thread::sleep(GATHERING);
+            self.step().gathered = Instant::now();
+        }
+    }
+
+    /// A lone request is never delayed, and neither is a burst that has fallen behind.
+    fn may_pause(&self) -> bool {
+        let step = self.step();
+        step.waiting > 0 && step.width == FIRST_WIDTH && step.gathered.elapsed() > READING
     }
 
     fn join_line(&self) {
@@ -105,6 +127,24 @@ mod tests {
         assert_eq!((halving[71], halving[72], halving[127]), (240, 270, 450));
         let slower = starts(Duration::from_millis(40)).await;
         assert_eq!((slower[55], slower[56], slower[79], slower[80]), (240, 250, 250, 280));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn replies_gather_only_while_a_narrow_burst_has_a_line_and_once_for_those_that_came_together() {
+        async fn pauses(requests: usize, each_takes: Duration) -> usize {
+            let ramp = Ramp::new();
+            let request = async |_| {
+                let _turn = ramp.turn().await;
+                sleep(each_takes).await;
+                let pauses = ramp.may_pause();
+                ramp.let_replies_gather();
+                usize::from(pauses)
+            };
+            join_all((0..requests).map(request)).await.into_iter().sum()
+        }
+        assert_eq!(pauses(8, Duration::from_millis(10)).await, 0);
+        assert_eq!(pauses(32, Duration::from_millis(10)).await, 3);
+        assert_eq!(pauses(500, Duration::from_millis(300)).await, 0);
     }
 
     #[tokio::test(start_paused = true)]
