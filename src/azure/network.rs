@@ -171,6 +171,8 @@ impl Transport for Network {
         // Nothing is sent until this is awaited. Preparing a burst's requests together, before they wait for their
         // turns, takes less CPU than preparing each one after the process has slept.
         let sent = client.execute(outgoing);
+        // Holding the client while a large reply waits would keep a closed pool's connections, and their buffers.
+        drop(client);
         let _turn = ramp.turn().await;
         let mut incoming = sent.await.map_err(|error| no_answer(request, error))?;
         ramp.let_replies_gather();
