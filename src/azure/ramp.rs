@@ -17,8 +17,8 @@ const GROWTH: usize = 4;
 /// Waking up costs about as much CPU as reading a reply. So while a burst is narrow, replies are left to gather for this
 /// long, and are read together.
 const GATHERING: Duration = Duration::from_millis(4);
-/// The replies that gathered are read within this time, so none of them starts another pause.
-const READING: Duration = Duration::from_millis(1);
+/// Replies that follow each other within this time keep the process awake, so a pause would only hold up the line.
+const CLOSE_BEHIND: Duration = Duration::from_micros(500);
 
 pub struct Ramp {
     turns: Semaphore,
@@ -32,13 +32,13 @@ struct Step {
     /// A request that gave up waiting is still counted, which can only make the ramp widen sooner.
     waiting: usize,
     most_waiting: usize,
-    gathered: Instant,
+    last_reply: Instant,
 }
 
 impl Ramp {
     pub fn new() -> Self {
         let now = Instant::now();
-        let step = Step { began: now, width: FIRST_WIDTH, waiting: 0, most_waiting: 0, gathered: now };
+        let step = Step { began: now, width: FIRST_WIDTH, waiting: 0, most_waiting: 0, last_reply: now };
         Self { turns: Semaphore::new(FIRST_WIDTH), step: step.into() }
     }
 
@@ -62,14 +62,14 @@ impl Ramp {
     pub fn let_replies_gather(&self) {
         if self.may_pause() {
             std::thread::sleep(GATHERING);
-            self.step().gathered = Instant::now();
         }
+        self.step().last_reply = Instant::now();
     }
 
     /// A lone request is never delayed, and neither is a burst that has fallen behind.
     fn may_pause(&self) -> bool {
         let step = self.step();
-        step.waiting > 0 && step.width == FIRST_WIDTH && step.gathered.elapsed() > READING
+        step.waiting > 0 && step.width == FIRST_WIDTH && step.last_reply.elapsed() > CLOSE_BEHIND
     }
 
     fn join_line(&self) {
@@ -100,7 +100,7 @@ impl Ramp {
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
-    use tokio::time::sleep;
+    use tokio::time::{advance, sleep};
 
     use super::*;
 
@@ -145,6 +145,19 @@ mod tests {
         assert_eq!(pauses(8, Duration::from_millis(10)).await, 0);
         assert_eq!(pauses(32, Duration::from_millis(10)).await, 3);
         assert_eq!(pauses(500, Duration::from_millis(300)).await, 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_steady_stream_of_replies_is_never_paused_and_a_trickle_is() {
+        let ramp = Ramp::new();
+        ramp.join_line();
+        for _ in 0..50 {
+            advance(Duration::from_micros(200)).await;
+            assert!(!ramp.may_pause());
+            ramp.let_replies_gather();
+        }
+        advance(Duration::from_millis(1)).await;
+        assert!(ramp.may_pause());
     }
 
     #[tokio::test(start_paused = true)]
