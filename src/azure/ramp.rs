@@ -14,6 +14,9 @@ const FIRST_WIDTH: usize = 8;
 /// by `GROWTH`. So slow or hanging requests hold up the others for well under a second.
 const STEP: Duration = Duration::from_millis(250);
 const GROWTH: usize = 4;
+/// A line this long gets more connections at once. They pay for themselves, because their replies come in larger
+/// batches, so the process wakes less often.
+const LONG_LINE: usize = 100;
 /// Waking up costs about as much CPU as reading a reply. So while a burst is narrow, replies are left to gather for this
 /// long, and are read together.
 const GATHERING: Duration = Duration::from_millis(4);
@@ -76,6 +79,14 @@ impl Ramp {
         let mut step = self.step();
         step.waiting += 1;
         step.most_waiting = step.most_waiting.max(step.waiting);
+        if step.waiting == LONG_LINE && step.width == FIRST_WIDTH {
+            self.widen(&mut step);
+        }
+    }
+
+    fn widen(&self, step: &mut Step) {
+        self.turns.add_permits(step.width * (GROWTH - 1));
+        step.width *= GROWTH;
     }
 
     /// Returns when the next step is due.
@@ -84,8 +95,7 @@ impl Ramp {
         if step.began.elapsed() >= STEP {
             // A line that has halved will be gone in one more step, without any new connection.
             if step.waiting * 2 > step.most_waiting {
-                self.turns.add_permits(step.width * (GROWTH - 1));
-                step.width *= GROWTH;
+                self.widen(&mut step);
             }
             (step.began, step.most_waiting) = (Instant::now(), step.waiting);
         }
@@ -104,29 +114,31 @@ mod tests {
 
     use super::*;
 
-    /// The milliseconds after which each of 128 requests began.
-    async fn starts(each_takes: Duration) -> Vec<u128> {
+    /// The milliseconds after which each request began.
+    async fn starts(requests: usize, each_takes: Duration) -> Vec<u128> {
         let (ramp, began) = (Ramp::new(), Instant::now());
         let request = async |_| {
             let (_turn, started) = (ramp.turn().await, began.elapsed());
             sleep(each_takes).await;
             started.as_millis()
         };
-        join_all((0..128).map(request)).await
+        join_all((0..requests).map(request)).await
     }
 
     #[tokio::test(start_paused = true)]
-    async fn quick_requests_run_eight_at_a_time() {
-        let starts = starts(Duration::from_millis(10)).await;
-        assert_eq!((starts[7], starts[8], starts[127]), (0, 10, 150));
+    async fn quick_requests_run_eight_at_a_time_unless_their_line_is_long() {
+        let short = starts(107, Duration::from_millis(10)).await;
+        assert_eq!((short[7], short[8], short[106]), (0, 10, 130));
+        let long = starts(108, Duration::from_millis(10)).await;
+        assert_eq!((long[31], long[32], long[107]), (0, 10, 30));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_line_that_halves_in_a_step_gets_no_more_connections_and_a_slower_one_does() {
-        let halving = starts(Duration::from_millis(30)).await;
-        assert_eq!((halving[71], halving[72], halving[127]), (240, 270, 450));
-        let slower = starts(Duration::from_millis(40)).await;
-        assert_eq!((slower[55], slower[56], slower[79], slower[80]), (240, 250, 250, 280));
+        let halving = starts(104, Duration::from_millis(40)).await;
+        assert_eq!((halving[55], halving[56], halving[103]), (240, 280, 480));
+        let slower = starts(104, Duration::from_millis(60)).await;
+        assert_eq!((slower[39], slower[40], slower[63], slower[64]), (240, 250, 250, 300));
     }
 
     #[tokio::test(start_paused = true)]
@@ -144,7 +156,7 @@ mod tests {
         }
         assert_eq!(pauses(8, Duration::from_millis(10)).await, 0);
         assert_eq!(pauses(32, Duration::from_millis(10)).await, 3);
-        assert_eq!(pauses(500, Duration::from_millis(300)).await, 0);
+        assert_eq!(pauses(100, Duration::from_millis(300)).await, 0);
     }
 
     #[tokio::test(start_paused = true)]
@@ -162,7 +174,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn hanging_requests_hold_up_the_others_for_half_a_second() {
-        let starts = starts(Duration::from_secs(60)).await;
-        assert_eq!((starts[8], starts[31], starts[32], starts[127]), (250, 250, 500, 500));
+        let starts = starts(100, Duration::from_secs(60)).await;
+        assert_eq!((starts[8], starts[31], starts[32], starts[99]), (250, 250, 500, 500));
     }
 }

@@ -82,7 +82,8 @@ pub enum Commit {
 impl StateCache {
     pub async fn load(&mut self, clients: &Clients, clock: &Clock, settings: &Settings) -> Loaded {
         let blob = &clients.blob;
-        let read_state = async { (within(MAX_READ_TIME, blob.get()).await, clock(), Instant::now()) };
+        let download = within(MAX_READ_TIME, blob.get_unless_held(self.etag.as_deref()));
+        let read_state = async { (download.await, clock(), Instant::now()) };
         let read_overrides = tokio::time::timeout(MAX_READ_TIME, overrides::read(&clients.overrides));
         let ((download, local, read_at), overrides) = futures::join!(read_state, read_overrides);
         if let Some(date) = download.as_ref().ok().and_then(|download| download.date) {

@@ -41,14 +41,24 @@ impl Blob {
     }
 
     pub async fn get(&self) -> Result<Download, Failure> {
+        self.get_unless_held(None).await
+    }
+
+    /// If the blob is still the version with the ETag `held`, the store does not send it again, and its bytes are empty.
+    pub async fn get_unless_held(&self, held: Option<&str>) -> Result<Download, Failure> {
+        let mut headers = Headers::new();
+        held.iter().for_each(|etag| headers.insert("if-none-match", etag.to_string()));
         let failed = |failure: Failure| failure.during(&format!("reading the {} {}", self.label, self.url));
-        match self.container.send(Method::Get, self.url.clone(), Headers::new(), Bytes::new()).await {
+        match self.container.send(Method::Get, self.url.clone(), headers, Bytes::new()).await {
             Ok(response) => {
                 let (etag, date) = (container::etag(&response).map_err(failed)?, container::date(&response));
                 Ok(Download { content: Some((etag, container::body(response).await.map_err(failed)?)), date })
             }
             Err((failure, date)) if failure.fault == Fault::Missing => Ok(Download { content: None, date }),
-            Err((failure, _)) => Err(failed(failure)),
+            Err((failure, date)) => match held.filter(|_| failure.status == Some(304)) {
+                Some(etag) => Ok(Download { content: Some((etag.into(), Bytes::new())), date }),
+                None => Err(failed(failure)),
+            },
         }
     }
 

@@ -3,6 +3,7 @@
 //! Its own client has no timeout or pool, follows redirects and retries for a minute. Its errors quote whole
 //! replies, peeked messages included. So refusals become a `Failure` here, and none of its error texts is passed on.
 
+use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
@@ -140,15 +141,15 @@ impl sdk::HttpClient for Bridge {
     async fn execute_request(&self, request: &sdk::Request) -> sdk::Result<sdk::Response> {
         let reply =
             self.exchange(request).await.map_err(|refused| sdk::Error::new(sdk::error::ErrorKind::Other, refused))?;
-        let mut headers = sdk::headers::Headers::new();
+        let mut headers = HashMap::with_capacity(HEADERS_IN_USE.len());
         for (name, value) in &reply.headers {
             if let Some(name) = HEADERS_IN_USE.into_iter().find(|in_use| *in_use == name.as_str())
                 && let Ok(value) = value.to_str()
             {
-                headers.insert(name, value.to_owned());
+                headers.insert(name.into(), value.to_owned().into());
             }
         }
-        Ok(sdk::Response::new(sdk::StatusCode::Ok, headers, Box::pin(futures::stream::iter([Ok(reply.body)]))))
+        Ok(sdk::Response::new(sdk::StatusCode::Ok, headers.into(), Box::pin(futures::stream::iter([Ok(reply.body)]))))
     }
 }
 

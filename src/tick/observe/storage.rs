@@ -70,7 +70,7 @@ fn new_keys<'a>(
     by_scaler: impl Iterator<Item = &'a [QueueRef]>,
     listings: &'a Listings,
 ) -> impl Iterator<Item = Vec<Key<'a>>> {
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::with_capacity(by_scaler.size_hint().0);
     let keys = |queue: &'a QueueRef| {
         let listed = || listings.get(queue).and_then(|listing| listing.as_deref().ok()).unwrap_or_default();
         let names = if queue.is_prefix { listed() } else { std::slice::from_ref(&queue.name) };
@@ -81,7 +81,7 @@ fn new_keys<'a>(
 
 /// Does the work for each distinct item, in order, for as long as there is time.
 async fn once_each<K: Copy + Eq + Hash, T>(items: Vec<K>, work: impl AsyncFn(K) -> T) -> HashMap<K, T> {
-    let mut started = HashSet::new();
+    let mut started = HashSet::with_capacity(items.len());
     let distinct = items.into_iter().filter(|item| started.insert(*item));
     let results =
         concurrent::run(distinct, WIDTH, Instant::now() + START_WITHIN, async |item| (item, work(item).await));

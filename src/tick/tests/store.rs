@@ -196,3 +196,17 @@ async fn looking_up_a_lost_commit_takes_at_most_five_seconds() {
     });
     assert_eq!(began.elapsed().as_secs(), 15 + 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_process_downloads_the_state_only_after_another_has_changed_it() {
+    let story = Story::of(Kind::ScaleSet, 1, 1);
+    let (ours, other) = (story.start(0), story.start(0));
+    for app in [&ours, &ours, &other, &ours, &ours] {
+        assert_eq!(app.tick(Trigger::Timer).await.0, Outcome::Fine);
+        sleep(Duration::from_secs(15)).await;
+    }
+    let world = story.shared.world();
+    let loads = world.cloud.calls.iter().filter(|call| call.request.method == "GET");
+    let loads = loads.filter(|call| call.request.url.path().ends_with(".json")).filter_map(|call| call.status);
+    assert_eq!(loads.collect::<Vec<_>>(), [404, 304, 200, 200, 304]);
+}

@@ -194,6 +194,9 @@ impl Storage {
         }
         if request.method == "GET" {
             let (version, bytes) = stored.ok_or_else(|| error(404, "BlobNotFound"))?;
+            if request.header("if-none-match") == Some(&etag(*version)) {
+                return Ok(Response::new(304, "").with("x-ms-error-code", "ConditionNotMet"));
+            }
             return Ok(Response::new(200, bytes.clone()).with("etag", etag(*version)));
         }
         match request.header("x-ms-blob-type") {
