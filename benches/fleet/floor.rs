@@ -5,23 +5,29 @@ use std::sync::Arc;
 use azure_core_legacy as sdk;
 use azure_storage::{CloudLocation, StorageCredentials};
 use azure_storage_queues::{QueueClient, QueueServiceClientBuilder};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
 
 #[derive(Debug)]
-struct Pooled(reqwest::Client);
+struct Pooled(Client<HttpConnector, Empty<Bytes>>);
 
 #[async_trait::async_trait]
 impl sdk::HttpClient for Pooled {
     async fn execute_request(&self, request: &sdk::Request) -> sdk::Result<sdk::Response> {
-        let outgoing = request
-            .headers()
-            .iter()
-            .fold(self.0.get(request.url().clone()), |get, (name, value)| get.header(name.as_str(), value.as_str()));
-        let reply = outgoing.send().await.expect("an answer").error_for_status().expect("a success");
+        let outgoing =
+            request.headers().iter().fold(http::Request::get(request.url().as_str()), |get, (name, value)| {
+                get.header(name.as_str(), value.as_str())
+            });
+        let reply = self.0.request(outgoing.body(Empty::new()).expect("a request")).await.expect("an answer");
+        assert!(reply.status().is_success(), "{}", reply.status());
         let mut headers = sdk::headers::Headers::new();
         reply.headers().iter().for_each(|(name, value)| {
             headers.insert(name.as_str().to_owned(), value.to_str().expect("text").to_owned())
         });
-        let body = reply.bytes().await.expect("a body");
+        let body = reply.collect().await.expect("a body").to_bytes();
         Ok(sdk::Response::new(sdk::StatusCode::Ok, headers, Box::pin(futures::stream::iter([Ok(body)]))))
     }
 }
@@ -33,9 +39,8 @@ pub struct Floor {
 
 impl Floor {
     pub fn new(origin: &str, token: String, size: usize) -> Self {
-        let transport = sdk::TransportOptions::new(Arc::new(Pooled(
-            reqwest::Client::builder().no_proxy().build().expect("a client"),
-        )));
+        let transport =
+            sdk::TransportOptions::new(Arc::new(Pooled(Client::builder(TokioExecutor::new()).build_http())));
         let location = CloudLocation::Custom { account: String::new(), uri: format!("{origin}/queue") };
         let builder = QueueServiceClientBuilder::with_location(location, StorageCredentials::bearer_token(token));
         let service =

@@ -4,6 +4,7 @@ mod api;
 mod body;
 pub mod cloud;
 pub mod concurrent;
+mod connections;
 mod failure;
 pub mod http;
 pub mod identity;

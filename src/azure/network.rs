@@ -4,19 +4,25 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use http::HeaderValue;
+use http::header::{ACCEPT, USER_AGENT};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body as _, Incoming};
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::Semaphore;
 
 use super::body::Body;
+use super::connections::Connections;
 use super::http::{MIB, Request, Route, Transport, is_loopback};
 use super::ramp::Ramp;
 
+const PRODUCT: &str = concat!("queue-scaler/", env!("CARGO_PKG_VERSION"));
 /// A reply that keeps more bytes than this is large, and only a few large ones are collected at a time. That bounds
 /// memory when dozens of replies are each near their size limit, and a small reply never waits for them. The figure
 /// is low because each reply that waits holds a few times as much in its connection's buffers.
@@ -27,7 +33,7 @@ const READ_BUFFER_BYTES: (usize, usize) = (16 << 10, 512 << 10);
 /// Once a pool's buffers may have grown by this much, its connections are closed to give that memory back.
 const MAX_BUFFER_GROWTH: usize = 16 * MIB;
 
-/// Clients are built on first use, because loading the system's roots costs more than a whole quiet tick.
+/// Pools are built on first use, because loading the system's roots costs more than a whole quiet tick.
 #[derive(Default)]
 pub struct Network {
     pools: Mutex<HashMap<PoolKey, Pool>>,
@@ -46,7 +52,7 @@ struct PoolKey {
 
 struct Pool {
     /// `None` until it is needed, and again after its connections were closed.
-    client: Option<reqwest::Client>,
+    connections: Option<Arc<Connections>>,
     buffer_growth: usize,
     large_replies: Arc<Semaphore>,
     /// A server's ramp lasts only while requests to it are under way, so each burst starts narrow again.
@@ -66,7 +72,7 @@ impl PoolKey {
 impl Network {
     fn with_pool<T>(&self, request: &Request, use_it: impl FnOnce(&mut Pool) -> T) -> T {
         let new = || Pool {
-            client: None,
+            connections: None,
             buffer_growth: 0,
             large_replies: Semaphore::new(LARGE_REPLIES_AT_ONCE).into(),
             ramps: HashMap::new(),
@@ -76,20 +82,20 @@ impl Network {
         )
     }
 
-    fn client_and_ramp(&self, request: &Request) -> Result<(reqwest::Client, Arc<Ramp>), String> {
+    fn connections_and_ramp(&self, request: &Request) -> Result<(Arc<Connections>, Arc<Ramp>), String> {
         self.with_pool(request, |pool| {
-            let client = match &pool.client {
-                Some(client) => client,
-                None => pool.client.insert(self.new_client(&PoolKey::of(request))?),
+            let connections = match &pool.connections {
+                Some(connections) => connections,
+                None => pool.connections.insert(self.new_connections(&PoolKey::of(request))?.into()),
             };
             let known = pool.ramps.entry(request.url.origin()).or_default();
             let ramp = known.upgrade().unwrap_or_else(|| Arc::new(Ramp::new()));
             *known = Arc::downgrade(&ramp);
-            Ok((client.clone(), ramp))
+            Ok((connections.clone(), ramp))
         })
     }
 
-    fn new_client(&self, key: &PoolKey) -> Result<reqwest::Client, String> {
+    fn new_connections(&self, key: &PoolKey) -> Result<Connections, String> {
         let mut roots = RootCertStore::empty();
         match &key.authority {
             Some(pem) => _ = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()),
@@ -98,11 +104,11 @@ impl Network {
             }
             None => {}
         }
-        build(roots, key.direct).map_err(|error| causes(&*error))
+        Ok(Connections::new(tls(roots).map_err(|error| causes(&error))?, (!key.direct).then(Matcher::from_env)))
     }
 
-    async fn collect(&self, request: &Request, mut incoming: reqwest::Response) -> Result<Bytes, String> {
-        let announced = incoming.content_length().and_then(|length| usize::try_from(length).ok());
+    async fn collect(&self, request: &Request, mut incoming: Incoming) -> Result<Bytes, String> {
+        let announced = incoming.size_hint().exact().and_then(|length| usize::try_from(length).ok());
         // When text is dropped on the way, the announced length does not tell how much will be kept.
         let expected = announced.filter(|_| request.omits_after.is_none()).unwrap_or(0).min(request.max_bytes);
         let (mut body, mut received, mut turn) = (Body::new(request.omits_after), 0, None);
@@ -110,7 +116,8 @@ impl Network {
             if turn.is_none() && expected.max(body.kept_bytes()) > LARGE_REPLY_BYTES {
                 turn = Some(self.with_pool(request, |pool| pool.large_replies.clone()).acquire_owned().await);
             }
-            let Some(chunk) = incoming.chunk().await.map_err(|error| no_answer(request, error))? else { break };
+            let Some(frame) = incoming.frame().await else { break };
+            let Ok(chunk) = frame.map_err(|error| no_answer(request, &error))?.into_data() else { continue };
             if received == 0 {
                 body.reserve(expected);
             }
@@ -132,7 +139,7 @@ impl Network {
                 pool.buffer_growth += received.min(largest);
                 if pool.buffer_growth > MAX_BUFFER_GROWTH {
                     // Requests that are under way keep their connections until they end.
-                    (pool.client, pool.buffer_growth) = (None, 0);
+                    (pool.connections, pool.buffer_growth) = (None, 0);
                 }
             });
         }
@@ -145,48 +152,40 @@ fn roots_with(system: Vec<CertificateDer>) -> RootCertStore {
     roots
 }
 
-fn build(roots: RootCertStore, direct: bool) -> Result<reqwest::Client, Box<dyn Error>> {
-    let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls)
-        // reqwest would send the secret in `x-identity-header` on to wherever a redirect points.
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        // Azure's load balancers drop an idle connection silently after four minutes, so ours are closed before that.
-        .pool_idle_timeout(Duration::from_secs(90))
-        .user_agent(concat!("queue-scaler/", env!("CARGO_PKG_VERSION")));
-    Ok(if direct { builder.no_proxy() } else { builder }.build()?)
+pub(super) fn tls(roots: RootCertStore) -> Result<ClientConfig, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 #[async_trait]
 impl Transport for Network {
     async fn send(&self, request: &Request) -> Result<http::Response<Bytes>, String> {
-        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
-        *outgoing.headers_mut() = request.headers.clone();
-        *outgoing.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-        let (client, ramp) = self.client_and_ramp(request)?;
-        // Nothing is sent until this is awaited. Preparing a burst's requests together, before they wait for their
-        // turns, takes less CPU than preparing each one after the process has slept.
-        let sent = client.execute(outgoing);
-        // Holding the client while a large reply waits would keep a closed pool's connections, and their buffers.
-        drop(client);
+        let (connections, ramp) = self.connections_and_ramp(request)?;
+        // Preparing a burst's requests together, before they wait for their turns, takes less CPU than preparing each
+        // one after the process has slept.
+        let sent = connections.send(outgoing(request)?);
+        // Holding the pool while a large reply waits would keep its connections and their buffers after it was closed.
+        drop(connections);
         let _turn = ramp.turn().await;
-        let mut incoming = sent.await.map_err(|error| no_answer(request, error))?;
+        let (head, incoming) = sent.await.map_err(|error| no_answer(request, &error))?.into_parts();
         ramp.let_replies_gather();
-
-        let mut reply = http::Response::new(Bytes::new());
-        *reply.status_mut() = incoming.status();
-        *reply.headers_mut() = std::mem::take(incoming.headers_mut());
-        *reply.body_mut() = self.collect(request, incoming).await?;
-        Ok(reply)
+        Ok(http::Response::from_parts(head, self.collect(request, incoming).await?))
     }
 }
 
-fn no_answer(request: &Request, error: reqwest::Error) -> String {
-    format!("no answer from {}: {}", request.url.origin().ascii_serialization(), causes(&error.without_url()))
+fn outgoing(request: &Request) -> Result<http::Request<Full<Bytes>>, String> {
+    let mut outgoing = http::Request::new(Full::new(request.body.clone()));
+    *outgoing.method_mut() = request.method.clone();
+    *outgoing.uri_mut() = request.url.as_str().parse().map_err(|error| no_answer(request, &error))?;
+    let headers = outgoing.headers_mut();
+    headers.clone_from(&request.headers);
+    headers.entry(ACCEPT).or_insert(const { HeaderValue::from_static("*/*") });
+    headers.entry(USER_AGENT).or_insert(const { HeaderValue::from_static(PRODUCT) });
+    Ok(outgoing)
+}
+
+fn no_answer(request: &Request, error: &(dyn Error + 'static)) -> String {
+    format!("no answer from {}: {}", request.url.origin().ascii_serialization(), causes(error))
 }
 
 /// The innermost cause is the one that says what happened: `Connection refused`, `UnknownIssuer`.
