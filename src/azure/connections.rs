@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::{HeaderMap, HeaderValue, USER_AGENT};
 use http_body_util::Full;
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -16,6 +17,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 
+pub const PRODUCT: &str = concat!("queue-scaler/", env!("CARGO_PKG_VERSION"));
 /// Azure's load balancers drop an idle connection silently after four minutes, so ours are closed before that.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(90);
 /// A connection whose other end is gone is found by three probes this far apart, and not by a request that hangs.
@@ -46,7 +48,8 @@ impl Connections {
     }
 
     fn through(&self, proxy: &Intercept) -> HttpsConnector<Tunnel<Direct>> {
-        let mut tunnel = Tunnel::new(proxy.uri().clone(), direct(&self.tls));
+        let headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(PRODUCT))]);
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), direct(&self.tls)).with_headers(headers);
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
@@ -103,7 +106,7 @@ mod tests {
             assert!(stream.read_line(&mut head).await.unwrap() > 0, "{head}");
         }
         assert!(head.starts_with(&format!("CONNECT {} ", server.local_addr().unwrap())), "{head}");
-        assert!(head.contains("Basic bWU6c2VjcmV0") && !head.contains("hidden"), "{head}");
+        assert!(head.contains("Basic bWU6c2VjcmV0") && head.contains(PRODUCT) && !head.contains("hidden"), "{head}");
 
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
         assert_eq!(stream.read_u8().await.unwrap(), TLS_HANDSHAKE);

@@ -18,11 +18,10 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::Semaphore;
 
 use super::body::Body;
-use super::connections::Connections;
+use super::connections::{Connections, PRODUCT};
 use super::http::{MIB, Request, Route, Transport, is_loopback};
 use super::ramp::Ramp;
 
-const PRODUCT: &str = concat!("queue-scaler/", env!("CARGO_PKG_VERSION"));
 /// A reply that keeps more bytes than this is large, and only a few large ones are collected at a time. That bounds
 /// memory when dozens of replies are each near their size limit, and a small reply never waits for them. The figure
 /// is low because each reply that waits holds a few times as much in its connection's buffers.
