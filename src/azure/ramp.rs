@@ -157,6 +157,7 @@ mod tests {
         assert_eq!(pauses(8, Duration::from_millis(10)).await, 0);
         assert_eq!(pauses(32, Duration::from_millis(10)).await, 3);
         assert_eq!(pauses(100, Duration::from_millis(300)).await, 0);
+        assert_eq!(pauses(500, Duration::from_millis(300)).await, 0);
     }
 
     #[tokio::test(start_paused = true)]
@@ -174,7 +175,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn hanging_requests_hold_up_the_others_for_half_a_second() {
-        let starts = starts(100, Duration::from_secs(60)).await;
-        assert_eq!((starts[8], starts[31], starts[32], starts[99]), (250, 250, 500, 500));
+        let short = starts(100, Duration::from_secs(60)).await;
+        assert_eq!((short[8], short[31], short[32], short[99]), (250, 250, 500, 500));
+        let long = starts(128, Duration::from_secs(60)).await;
+        assert_eq!((long[8], long[31], long[32], long[127]), (0, 0, 250, 250));
     }
 }
