@@ -26,7 +26,7 @@ pub struct Drain {
     pub was_refused: bool,
     /// A worker has answered for one of the target's instances, so the names are right and a silence means something.
     pub has_registered: bool,
-    /// Under `DRAIN=auto`: no worker takes part any more.
+    /// Under `DRAIN=auto`: no worker answers any more. Their blobs are cleared, and then all this is forgotten.
     pub is_abandoned: bool,
     pub last_kill: Option<Kill>,
     /// When a removal was last sent with no clear answer, while it may still land.

@@ -199,7 +199,8 @@ impl Memory {
         self.asked.take_if(|asked| seen.time.since(asked.time) > LATEST_LANDING);
         // A drain that is called off, or that a parked worker ends by itself, moves a replica without adding one.
         let total = drains.then(|| seen.replicas.saturating_add(seen.draining));
-        let only_moved = drains && total <= std::mem::replace(&mut self.with_draining, total);
+        let earlier_total = std::mem::replace(&mut self.with_draining, total);
+        let only_moved = drains && total <= earlier_total;
         let explained = |expected: &u32| {
             only_moved || *expected == seen.replicas || (seen.ends_itself && *expected > seen.replicas)
         };

@@ -11,6 +11,8 @@ use crate::azure::{Failure, Fault, operation};
 pub struct Reading {
     /// The count that the target has been asked for, whether or not those replicas are ready.
     pub current: u32,
+    /// How many instances it has that are not being deleted, if a second call has shown that.
+    pub instances: Option<u32>,
     pub ready: Option<u32>,
     /// Why the calls that give the ready count failed. The rest of the reading holds without them.
     pub ready_failure: Option<Failure>,

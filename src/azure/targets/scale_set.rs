@@ -45,6 +45,13 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
     let (mut reading, set) = describe(session.get("").await?)?;
     reading.basis = Basis::ScaleSet(set.clone());
     if reading.current == 0 {
+        if session.may_write && !session.skips_ready {
+            match take_census(session, &set, reading.provisioning).await {
+                Ok(census) => reading.instances = Some(census.staying),
+                // A set that is truly empty may give no census at all, so only a request to wait is passed on.
+                Err(failure) => reading.ready_failure = Some(failure).filter(Failure::is_throttled),
+            }
+        }
         return Ok(Reading { ready: Some(0), broken: Some(Broken::default()), ..reading });
     }
     if !session.skips_ready {
@@ -64,6 +71,8 @@ pub async fn read(session: &Session<'_>) -> Result<Reading, Failure> {
 /// What became of the set's VMs.
 #[derive(Default)]
 struct Census {
+    /// All that are not being deleted.
+    staying: u32,
     ready: u32,
     broken: Broken,
     /// The failed VMs' codes.
@@ -74,6 +83,7 @@ impl Census {
     fn of(machines: Vec<Status>) -> Self {
         let mut census = Self::default();
         for machine in machines {
+            census.staying += u32::from(!machine.is_going);
             census.ready += u32::from(machine.is_ready());
             if machine.is_broken() {
                 census.broken.all += 1;
@@ -87,6 +97,7 @@ impl Census {
 
     fn add_to(self, reading: &mut Reading) {
         let Broken { all, failed, .. } = self.broken;
+        reading.instances = Some(self.staying);
         reading.ready = Some(self.ready);
         reading.broken = Some(self.broken.at_most(reading.current));
         let failures = self.codes.iter().filter(|code| !code.is_empty()).map(|code| refusal::of_status(code));
@@ -161,10 +172,14 @@ async fn summarise(session: &Session<'_>) -> Result<Census, Failure> {
     let view = session.get("/instanceView").await?;
     let mut census = Census::default();
     for status in view["virtualMachine"]["statusesSummary"].as_array().ok_or_else(shows_no_vms)? {
+        let machines = count_at(status, "/count")?;
+        if !is_one_of(&status["code"], &["ProvisioningState/deleting"]) {
+            census.staying = census.staying.saturating_add(machines);
+        }
         if is_one_of(&status["code"], &["ProvisioningState/succeeded"]) {
-            census.ready = count_at(status, "/count")?;
+            census.ready = machines;
         } else if let Some(code) = status["code"].as_str().and_then(failure_code) {
-            census.broken.failed = census.broken.failed.saturating_add(count_at(status, "/count")?);
+            census.broken.failed = census.broken.failed.saturating_add(machines);
             census.codes.insert(code);
         }
     }

@@ -20,6 +20,8 @@ pub struct Session<'a> {
     pub notes: Value,
     /// A `Retry-After` stands for the calls that only give the ready count, so they must not be made.
     pub skips_ready: bool,
+    /// A write may rest on this read, so a count of 0 is worth a second call to check it.
+    pub may_write: bool,
     needs: Box<dyn Fn() -> String + 'a>,
     calls: Cell<u32>,
     deadline: Instant,
@@ -36,7 +38,16 @@ impl<'a> Session<'a> {
                 target.id.path
             )
         });
-        Self { azure, target, notes: Value::Null, skips_ready: false, needs, calls: Cell::new(0), deadline }
+        Self {
+            azure,
+            target,
+            notes: Value::Null,
+            skips_ready: false,
+            may_write: false,
+            needs,
+            calls: Cell::new(0),
+            deadline,
+        }
     }
 
     /// How many requests have been sent so far, to Resource Manager and to a cluster's API server alike.

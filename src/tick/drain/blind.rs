@@ -14,7 +14,8 @@ pub fn moves(at: &Draining, pool: &Pool, allowed: Option<Change>, account: &mut 
     let (working, asked): (Vec<&WorkerBlob>, Vec<_>) = live.iter().partition(|blob| blob.state.takes_messages());
     let parked_within =
         |time| asked.iter().filter(|blob| blob.state == WorkerState::Parked && blob.silent_for <= time).count() as u32;
-    let mut moves = Moves { is_settled: asked.is_empty() && live.len() <= at.count as usize, ..Moves::default() };
+    let is_settled = dead.is_empty() && asked.is_empty() && live.len() <= at.count as usize;
+    let mut moves = Moves { is_settled, ..Moves::default() };
     moves.delete = dead.into_iter().filter(|_| at.store_is_up).map(Blob::from).collect();
     let scale_out = allowed.filter(|change| change.goes_out());
     let scale_in = allowed.filter(|change| !change.goes_out());

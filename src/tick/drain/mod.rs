@@ -145,17 +145,18 @@ impl Draining<'_> {
         let Some(pool) = self.observed.pool() else {
             let is_settled = self.memory.is_settled && self.observed.target.listing.is_none();
             let recall = release::while_unlisted(self, account);
-            return (
-                Moves { asked_all: self.memory.asked_all, is_settled, recall, ..Moves::default() },
-                allowed.map(Order::Scale),
-            );
+            // A recall ends a plan's round, since not all are parked any more.
+            let asked_all = self.memory.asked_all.filter(|_| recall.is_empty());
+            return (Moves { asked_all, is_settled, recall, ..Moves::default() }, allowed.map(Order::Scale));
         };
         let (mut moves, order) = match self.settings.removal {
             Removal::Blind => blind::moves(self, pool, allowed, account),
             Removal::ByName | Removal::InOrder => named::moves(self, pool, allowed, account),
         };
-        moves.is_settled &=
-            moves.is_empty() && !matches!(order, Some(Order::Remove { .. })) && self.target_is_at_rest();
+        let is_idle = moves.is_empty() && !matches!(order, Some(Order::Remove { .. }));
+        // A count that the list contradicts must be checked against the next list too.
+        let count_agrees = seen_running(self.scaler, self.observed) <= Some(self.count);
+        moves.is_settled &= is_idle && count_agrees && self.target_is_at_rest();
         (moves, order)
     }
 
@@ -184,21 +185,43 @@ impl Draining<'_> {
         self.count.saturating_add(more).min(highest.max(self.count))
     }
 
-    /// Whether this blob says `doomed`, though its removal is known not to have happened.
     fn is_spared(&self, blob: &WorkerBlob) -> bool {
-        let is_sure = self.store_is_up && self.target_is_at_rest();
-        blob.state == WorkerState::Doomed && self.memory.spared.contains(&blob.name) && is_sure
+        self.store_is_up && is_spared(self.entry, blob)
     }
 
-    /// No removal is running, or may still arrive.
     fn target_is_at_rest(&self) -> bool {
         is_at_rest(self.entry, self.observed)
     }
 }
 
+/// How many instances run, by a witness other than the target's count: its list, or else the workers that answer.
+pub fn seen_running(scaler: &Scaler, observed: &Observed) -> Option<u32> {
+    // A plan's instances that have gone cannot be told from those that stay until their blobs fall silent.
+    scaler.drain.filter(|settings| settings.removal != Removal::Blind)?;
+    let running = match observed.pool() {
+        // A rollout runs more pods than the count for a while, and a higher count takes none of them away.
+        Some(pool) if pool.instances.obstacle.is_some() => return None,
+        Some(pool) => pool.instances.all.iter().filter(|instance| !instance.is_going).count(),
+        None => {
+            observed.loose_blobs()?.iter().filter(|blob| blob.state != WorkerState::Doomed && !is_dead(blob)).count()
+        }
+    };
+    Some(running as u32)
+}
+
+/// Whether this blob says `doomed`, though its removal is known not to have happened.
+fn is_spared(entry: &Entry, blob: &WorkerBlob) -> bool {
+    let is_noted = entry.drain.as_ref().is_some_and(|drain| drain.spared.contains(&blob.name));
+    blob.state == WorkerState::Doomed && is_noted && !removal_may_come(entry)
+}
+
+/// No removal is running or may still arrive, and the count shows no sign of one.
 pub fn is_at_rest(entry: &Entry, observed: &Observed) -> bool {
-    let may_still_land = entry.drain.as_ref().is_some_and(|drain| drain.unsure_removal.is_some());
-    !removal_runs(entry) && !may_still_land && observed.target.doubt.is_none()
+    !removal_may_come(entry) && observed.target.doubt.is_none()
+}
+
+fn removal_may_come(entry: &Entry) -> bool {
+    removal_runs(entry) || entry.drain.as_ref().is_some_and(|drain| drain.unsure_removal.is_some())
 }
 
 /// Whether the target is, or may be, removing instances. An operation that is not our own scale-out counts, since a

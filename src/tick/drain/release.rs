@@ -2,7 +2,7 @@
 
 use values::format::some_of;
 
-use super::{Blob, Draining, Moves, is_at_rest, is_dead};
+use super::{Blob, Draining, Moves, is_at_rest, is_dead, is_spared};
 use crate::azure::storage::{WorkerBlob, WorkerState};
 use crate::azure::targets::Removal;
 use crate::settings::Scaler;
@@ -12,7 +12,7 @@ use crate::tick::plan::Account;
 
 /// For a scaler that drains, and whose instances were not listed.
 pub fn while_unlisted(at: &Draining, account: &mut Account) -> Vec<Blob> {
-    let Some(Ok(blobs)) = &at.observed.loose_blobs else { return Vec::new() };
+    let Some(blobs) = at.observed.loose_blobs() else { return Vec::new() };
     let may_release = match at.settings.removal {
         Removal::Blind => at.store_is_up && at.target_is_at_rest(),
         Removal::ByName | Removal::InOrder => true,
@@ -23,11 +23,12 @@ pub fn while_unlisted(at: &Draining, account: &mut Account) -> Vec<Blob> {
 
 /// For a scaler that has stopped draining. Once its moves are settled, there is nothing left to remember.
 pub fn all(scaler: &Scaler, entry: &Entry, observed: &Observed, store_is_up: bool, account: &mut Account) -> Moves {
-    let (Some(_), Some(Ok(blobs))) = (&entry.drain, &observed.loose_blobs) else { return Moves::default() };
+    let (Some(_), Some(blobs)) = (&entry.drain, observed.loose_blobs()) else { return Moves::default() };
     let is_sure = store_is_up && is_at_rest(entry, observed);
     let is_blind = scaler.target.as_ref().is_some_and(|target| target.removal() == Ok(Removal::Blind));
     // A removal that is under way takes the doomed, or on a plan any instance at all.
-    let is_safe = |blob: &&WorkerBlob| is_sure || (blob.state != WorkerState::Doomed && !is_blind);
+    let stays = |blob: &WorkerBlob| blob.state != WorkerState::Doomed || (store_is_up && is_spared(entry, blob));
+    let is_safe = |blob: &&WorkerBlob| is_sure || (stays(blob) && !is_blind);
     let is_left_over = |blob: &&WorkerBlob| is_dead(blob) || !blob.state.takes_messages();
     let (dead, live): (Vec<&WorkerBlob>, _) =
         blobs.iter().filter(is_left_over).filter(is_safe).partition(|blob| is_dead(blob));

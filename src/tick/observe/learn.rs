@@ -63,11 +63,17 @@ impl Learned {
             true => (reading.current, None),
             false => count::believe(&self.entry, reading.current, is_busy, self.now),
         };
-        let broken = reading.broken.unwrap_or(self.entry.last_read.broken).at_most(count);
+        // VMs that had stopped may be gone by now, so only a fresh sight of them makes room above the maximum.
+        let broken = reading.broken.unwrap_or(Broken { stopped: 0, ..self.entry.last_read.broken }).at_most(count);
         self.take_failed_instances(broken, reading.instance_failure.take());
         let (entry, now) = (&mut self.entry, self.now);
         self.target.found =
             unrecorded_change(entry, count, now).filter(|event| event.to > event.from || !starts::are_used_by(scaler));
+        let is_outside_rise = |event: &Event| event.reason == Reason::OutsideChange && event.to > event.from;
+        if entry.drain.is_some() && self.target.found.as_ref().is_some_and(is_outside_rise) {
+            // The decision sees only the replicas at work, and a drain can hide a rise in those.
+            entry.memory.interrupt(Reason::OutsideChange);
+        }
         if entry.writes.went_in_to.is_some_and(|to| count > to) {
             entry.writes.went_in_to = None;
             entry.writes.reversals.push(now);
@@ -138,8 +144,8 @@ impl Learned {
         let target = &mut self.target;
         target.listing = listing;
         let (Some(drain), Some(count)) = (&mut self.entry.drain, target.count) else { return };
-        // Instances that were removed from outside leave their blobs behind, and broken ones are to be removed.
-        drain.is_settled &= drain.count <= Some(count) && target.broken.all == 0;
+        // A change from outside can leave blobs behind, and broken instances are to be removed.
+        drain.is_settled &= drain.count == Some(count) && target.broken.all == 0;
         drain.count = Some(count);
         drain.draining = if is_in_force { drain.draining.min(count) } else { 0 };
         target.draining_and_ready = drain.draining;

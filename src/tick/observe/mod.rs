@@ -131,7 +131,7 @@ async fn each(
 
     // A target may have shown its first count, or one that differs from the remembered one.
     survey.peek_where_wanted(&mut observed, &state.scalers, loaded.clock.now()).await;
-    workers::list_loose(clients, scalers, &state.scalers, &mut observed, loaded.clock.now()).await;
+    workers::list_loose(clients, scalers, &mut state.scalers, &mut observed, loaded.clock.now()).await;
     observed
 }
 

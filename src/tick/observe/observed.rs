@@ -65,6 +65,10 @@ impl Observed {
         self.target.listing.as_ref()?.as_ref().ok()
     }
 
+    pub fn loose_blobs(&self) -> Option<&[WorkerBlob]> {
+        self.loose_blobs.as_ref()?.as_deref().ok()
+    }
+
     /// The replicas that are at work, or on their way to it.
     pub fn serving(&self) -> Option<u32> {
         Some(self.target.count? - self.target.draining - self.target.broken.all)

@@ -73,6 +73,12 @@ pub struct Candidate<'a> {
     read: Read,
 }
 
+impl Candidate<'_> {
+    pub fn may_write(&self) -> bool {
+        self.need != Need::Routine
+    }
+}
+
 /// The targets to read, in order, and as many as the request budget allows.
 pub fn targets<'a>(scalers: &'a [Scaler], observed: &[Observed], state: &State, now: Time) -> Vec<Candidate<'a>> {
     let mut alike: HashMap<(&str, Kind), u32> = HashMap::new();

@@ -51,46 +51,51 @@ async fn list_blobs(
 }
 
 /// Lists the blobs alone where a tick needs them and has no pool: to release parked workers while their target is not
-/// read, and before a scale-in that only the target's answer has shown to be wanted.
+/// read, before a scale-in that only the target's answer has shown to be wanted, and when the full listing has failed.
 pub async fn list_loose(
     clients: &Clients,
     scalers: &[Scaler],
-    entries: &[Entry],
+    entries: &mut [Entry],
     observed: &mut [Observed],
     now: Time,
 ) {
     let is_due = |index: &usize| {
         let (scaler, entry, observed) = (&scalers[*index], &entries[*index], &observed[*index]);
-        match &entry.drain {
-            Some(drain) => observed.pool().is_none() && (!drain.is_settled || !scaler.policy.drains),
-            None if observed.target.listing.is_some() || observed.target.reading.is_none() => false,
-            None => drain::settings_of(scaler).is_some() && may_go_in(scaler, entry, observed, now),
+        match (&observed.target.listing, &entry.drain) {
+            (Some(listing), _) => listing.is_err(),
+            (None, Some(drain)) => !drain.is_settled || !scaler.policy.drains,
+            (None, None) if observed.target.reading.is_none() => false,
+            (None, None) => drain::settings_of(scaler).is_some() && may_go_in(scaler, entry, observed, now),
         }
     };
     let due: Vec<usize> = (0..scalers.len()).filter(is_due).collect();
     let list = async |index: usize| (index, list_blobs(clients, &scalers[index], &entries[index], MAX_READ_TIME).await);
-    for (index, blobs) in concurrent::run(due, WIDTH, Instant::now() + START_WITHIN, list).await {
+    let listed = concurrent::run(due, WIDTH, Instant::now() + START_WITHIN, list).await;
+    for (index, blobs) in listed {
+        if blobs.as_ref().is_ok_and(|blobs| !blobs.is_empty()) {
+            // Workers that were seen once are remembered, so that a later 403 does not pass for their absence.
+            entries[index].drain.get_or_insert_default();
+        }
         observed[index].loose_blobs = Some(blobs);
     }
 }
 
-/// Begins draining under `DRAIN=auto` when a worker has registered, and ends it when none is left.
+/// Begins draining under `DRAIN=auto` when a worker has registered, and gives it up when none is left.
 pub fn note_who_takes_part(memory: &mut Option<Drain>, settings: settings::Drain, pool: &Pool, now: Time) {
-    // A plan lists no instances, so there any live blob is one of its workers'.
-    let blobs: Vec<_> = match settings.removal {
-        Removal::Blind => pool.strays.iter().filter(|blob| !is_dead(blob)).collect(),
-        Removal::ByName | Removal::InOrder => pool.members().filter_map(|member| member.blob).collect(),
-    };
-    if memory.is_none() && blobs.is_empty() {
+    if memory.is_none() && pool.blobs().next().is_none() {
         return;
     }
     let memory = memory.get_or_insert_default();
+    // A plan lists no instances, so there any blob is one of its workers'.
+    let is_blind = settings.removal == Removal::Blind;
+    let own: Vec<_> =
+        if is_blind { pool.blobs().collect() } else { pool.members().filter_map(|member| member.blob).collect() };
     // The scaler itself makes blobs that say `drain` or `doomed`, so those prove nothing.
-    memory.has_registered |= blobs.iter().any(|blob| !matches!(blob.state, WorkerState::Drain | WorkerState::Doomed));
-    if let Some(blob) = blobs.iter().find(|blob| blob.note == Some(WorkerNote::Killed)) {
+    memory.has_registered |= own.iter().any(|blob| !matches!(blob.state, WorkerState::Drain | WorkerState::Doomed));
+    if let Some(blob) = own.iter().find(|blob| blob.note == Some(WorkerNote::Killed)) {
         memory.last_kill = Some(Kill { at: now, instance: one_line(&blob.name, 100) });
     }
-    let has_waited_enough = settings.removal == Removal::Blind || blobs.iter().any(|blob| settings.is_overdue(blob));
-    let nobody_answers = blobs.iter().all(|blob| is_dead(blob) || settings.is_overdue(blob));
-    memory.is_abandoned = settings.is_auto && has_waited_enough && nobody_answers;
+    let has_nobody_to_wait_for = is_blind || (own.is_empty() && !memory.has_registered);
+    let has_waited_enough = has_nobody_to_wait_for || own.iter().any(|blob| settings.is_overdue(blob));
+    memory.is_abandoned = settings.is_auto && has_waited_enough && pool.blobs().all(is_dead);
 }

@@ -18,13 +18,13 @@ use crate::tick::{drain, starts};
 use Verdict::{Hold, Pass, Pretend, Shrink};
 
 /// In the order in which they are asked. A gate gets what those before it have left, and the first hold ends it.
+/// So one that passes a scale-out only if it is large enough must come after all that can shrink one.
 pub(super) const GATES: &[fn(&Situation, Option<Change>) -> Verdict] = &[
     queues_not_reached,
     retry_after,
     target_in_trouble,
     target_not_read,
     dry_run,
-    unconfirmed_count,
     removal_under_way,
     scale_in_stopped,
     workers_not_listed,
@@ -33,6 +33,8 @@ pub(super) const GATES: &[fn(&Situation, Option<Change>) -> Verdict] = &[
     operation_pending,
     pace,
     quota,
+    unconfirmed_count,
+    more_may_run,
     store_down,
     write_budget,
 ];
@@ -125,18 +127,24 @@ fn unconfirmed_count(at: &Situation, change: Option<Change>) -> Verdict {
     }
 }
 
-/// A count is absolute. Written during a removal, or below the number that run, it lets the platform pick who goes.
+/// A count is absolute, so one that is written during a removal lets the platform pick who goes.
 fn removal_under_way(at: &Situation, change: Option<Change>) -> Verdict {
-    let (Some(change), Some(drain)) = (change.filter(|change| change.goes_out()), &at.entry.drain) else { return Pass };
-    let pool = at.observed.pool();
-    let may_still_land = drain.unsure_removal.is_some() && pool.is_none_or(|pool| pool.still_lists(drain));
-    if drain::removal_runs(at.entry) || may_still_land {
-        return Hold(why(Reason::OperationPending, "new instances wait until no removal can be running"));
+    let Some(drain) = at.entry.drain.as_ref().filter(|_| change.is_some_and(Change::goes_out)) else { return Pass };
+    let may_still_land =
+        drain.unsure_removal.is_some() && at.observed.pool().is_none_or(|pool| pool.still_lists(drain));
+    if !drain::removal_runs(at.entry) && !may_still_land {
+        return Pass;
     }
-    // A rollout runs more pods than the count for a while, and a higher count takes none of them away.
-    let listed = pool.filter(|pool| pool.instances.obstacle.is_none()).map(|pool| pool.instances.all.iter());
-    let running = listed.map(|all| all.filter(|instance| !instance.is_going).count() as u32);
-    match running.max(drain.unsure_scale_out.map(|unsure| unsure.to)).filter(|running| *running > change.to) {
+    Hold(why(Reason::OperationPending, "new instances wait until no removal can be running"))
+}
+
+/// If the count was read too low, what looks like a scale-out would remove instances.
+fn more_may_run(at: &Situation, change: Option<Change>) -> Verdict {
+    let Some(change) = change.filter(|change| change.goes_out()) else { return Pass };
+    let ordered = at.entry.drain.as_ref().and_then(|drain| drain.unsure_scale_out).map(|unsure| unsure.to);
+    let counted = at.observed.target.reading.as_ref().and_then(|reading| reading.instances);
+    let running = drain::seen_running(at.scaler, at.observed).max(ordered).max(counted);
+    match running.filter(|running| *running > change.to) {
         Some(running) => Hold(why(Reason::Unconfirmed, format!("{running} instances may be running, which is more"))),
         None => Pass,
     }
@@ -166,6 +174,10 @@ fn workers_not_listed(at: &Situation, change: Option<Change>) -> Verdict {
     }
     let hold = |reason, cause: &str| why(reason, format!("no instance is asked to leave or removed: {cause}"));
     if at.entry.drain.is_some() && !at.scaler.policy.drains {
+        if drain::settings_of(at.scaler).is_some() {
+            // A worker that only looked silent makes its blob again, and the next listing finds it.
+            return Hold(hold(Reason::Draining, "the blobs of the workers that no longer answer are cleared first"));
+        }
         // A count written during a removal would let the platform pick more instances to go.
         let is_at_rest = drain::is_at_rest(at.entry, at.observed);
         return if is_at_rest { Pass } else { Hold(hold(Reason::OperationPending, "a removal may be running")) };
@@ -173,9 +185,7 @@ fn workers_not_listed(at: &Situation, change: Option<Change>) -> Verdict {
     let unlisted = hold(Reason::Draining, "the instances and their workers have not been listed");
     match &at.observed.target.listing {
         _ if drain::settings_of(at.scaler).is_none() => Pass,
-        None if matches!(&at.observed.loose_blobs, Some(Ok(blobs)) if blobs.is_empty() && at.entry.drain.is_none()) => {
-            Pass
-        }
+        None if at.entry.drain.is_none() && at.observed.loose_blobs().is_some_and(<[_]>::is_empty) => Pass,
         None => Hold(unlisted),
         Some(Err(failure)) => Hold(Why { error: Some(failure.clone()), ..unlisted }),
         Some(Ok(pool)) => match pool.instances.obstacle.as_ref().filter(|_| at.scaler.policy.drains) {

@@ -122,16 +122,21 @@ fn plan(situation: &Situation) -> Plan {
     let counts = observed.target.count.zip(decision.as_ref().map(|decision| decision.desired));
     let store_is_up = *store == Store::Up;
     let is_held_down = |reason| matches!(reason, Reason::PausedOut | Reason::ScaleOutDelay | Reason::StepOutLimit);
+    let wants_more = decision.as_ref().is_some_and(|decision| is_held_down(decision.reason));
     let draining = scaler.drain.zip(entry.drain.as_ref()).filter(|_| scaler.policy.drains).map(|(settings, memory)| {
         let count = observed.target.count.unwrap_or(0);
         // With no decision there is no change, but parked workers are still released.
         let desired = counts.map_or(observed.serving().unwrap_or(0), |(_, desired)| desired);
-        let wants_more = decision.as_ref().is_some_and(|decision| is_held_down(decision.reason));
         Draining { scaler, settings, entry, memory, observed, count, desired, wants_more, store_is_up, now }
     });
     let wanted = match &draining {
         Some(draining) => draining.wanted(),
-        None => counts.and_then(|(count, desired)| undrained_change(situation, &memory, count, desired)),
+        None => {
+            // With no replica the decision sees no scale-in, so it has not waited out the delay.
+            let is_idle =
+                !wants_more && memory.has_been_idle_for(scaler.policy.scale_in_delay.unwrap_or_default(), now);
+            counts.and_then(|(count, desired)| undrained_change(situation, count, desired, is_idle))
+        }
     };
 
     let needed = decision.as_ref().and_then(|decision| decision.needed);
@@ -158,14 +163,11 @@ fn order_for(at: &Situation, change: Change) -> Order {
 }
 
 /// The count is written as a whole, so it keeps room for the broken instances until no replica is wanted at all.
-fn undrained_change(at: &Situation, memory: &Memory, count: u32, desired: u32) -> Option<Change> {
+fn undrained_change(at: &Situation, count: u32, desired: u32, is_idle: bool) -> Option<Change> {
     let broken = at.observed.target.broken;
     let serving = count - broken.all;
-    let policy = &at.scaler.policy;
-    // With no replica the decision sees no scale-in, so it has not waited out the delay.
-    let is_earned = policy.min == 0 && memory.has_been_idle_for(policy.scale_in_delay.unwrap_or_default(), at.now);
     let to = match desired {
-        0 if serving > 0 || is_earned || policy.pause == Pause::At(0) => 0,
+        0 if serving > 0 || is_idle || at.scaler.policy.pause == Pause::At(0) => 0,
         _ if desired <= serving => desired + broken.all,
         _ => highest_count(at.scaler, at.entry, desired, broken.stopped).max(count).min(desired + broken.all),
     };

@@ -52,6 +52,41 @@ async fn an_odd_zero_is_not_confirmed_by_a_read_that_is_only_a_little_lower() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_scale_set_that_reads_zero_keeps_its_vms_with_nothing_remembered_and_however_often_it_does() {
+    for mode in ["Uniform", "Flexible"] {
+        let story = patient(Kind::ScaleSet, 10, 3);
+        story.target(|set| set.extra = json!({"properties": {"orchestrationMode": mode}}));
+        for _ in 0..3 {
+            story.target(|set| set.odd_zeros = 1);
+            assert_eq!((story.reason(15).await, story.count(0)), ("unconfirmed", 10), "{mode}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_scale_set_takes_one_read_while_idle_and_starts_even_if_its_vms_cannot_be_counted() {
+    let story = patient(Kind::ScaleSet, 0, 0);
+    story.ticks(2).await;
+    assert_eq!(story.calls("*", "/subscriptions/"), 1);
+    story.inject("GET", "/instanceView", 1, Effect::Drop);
+    story.depth(0, 3);
+    let row = story.tick(15).await.scalers.remove(0);
+    assert_eq!((story.count(0), row.error, row.warnings.len()), (3, None, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scale_out_that_a_quota_shrinks_is_still_above_a_count_that_is_in_doubt() {
+    let story = patient(Kind::ScaleSet, 7, 5).with("SCALER_SCALE_IN_DELAY", "0");
+    story.target(|set| set.read_lag_seconds = 50);
+    story.tick(0).await;
+    let mut state = story.state();
+    state.scalers[0].retries.quota_step = Some(1);
+    story.store(&state);
+    story.depth(0, 9);
+    assert_eq!((story.reason(15).await, story.target(|set| set.counts_written())), ("unconfirmed", vec![5]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn reads_that_trail_a_scale_out_neither_repeat_it_nor_cut_it_back() {
     let story = patient(Kind::ScaleSet, 2, 10);
     story.target(|set| set.read_lag_seconds = 50);

@@ -8,6 +8,7 @@ use super::story::Story;
 
 mod auto;
 mod broken;
+mod counts;
 mod release;
 
 /// A target whose instances are `only000000`, `only000001` and so on, with these states. `-` has no blob.

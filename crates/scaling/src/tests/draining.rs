@@ -89,3 +89,13 @@ fn without_the_setting_a_draining_count_changes_nothing() {
     };
     assert_eq!(decide(3), decide(0));
 }
+
+#[test]
+fn a_rise_from_outside_is_noticed_when_draining_comes_back() {
+    let mut pool = Pool::of(4).with(&[DRAIN]);
+    tick(&mut pool, [4, 4, 0], &[], 0);
+    let mut pool = pool.with(&[("DRAIN", "false")]);
+    tick(&mut pool, [3, 3, 0], &[], 0);
+    let mut pool = pool.with(&[DRAIN]);
+    says(&tick(&mut pool, [4, 4, 0], &[], 0), "someone else changed the count from 3 to 4");
+}

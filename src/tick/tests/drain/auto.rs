@@ -61,6 +61,61 @@ async fn when_no_worker_takes_part_any_more_the_scaler_stops_draining() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn workers_that_were_cut_off_from_storage_are_not_taken_to_be_gone() {
+    for (kind, silence) in [(Kind::Plan, 200), (Kind::ScaleSet, 400)] {
+        let mut story = pool(kind, "busy busy", 0).with("SCALER_DRAIN_TIMEOUT", "5m");
+        story.settings.remove("SCALER_DRAIN");
+        story.tick(0).await;
+        story.tick(silence).await;
+        for _ in 0..5 {
+            assert_eq!(story.count(0), 2, "{kind:?}");
+            (0..2).for_each(|instance| story.say(instance, "busy"));
+            story.tick(15).await;
+        }
+        assert_eq!(story.blobs(), "0:drain 1:drain", "{kind:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_whose_workers_have_gone_for_good_goes_in_without_them() {
+    let mut story = pool(Kind::Plan, "idle idle", 0);
+    story.settings.remove("SCALER_DRAIN");
+    story.tick(200).await;
+    story.ticks(3).await;
+    assert_eq!((story.blobs().as_str(), story.count(0)), ("", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_whose_names_match_no_instance_lose_no_job_and_that_is_an_error() {
+    let story = auto("- -", 0);
+    for _ in 0..12 {
+        story.say(7, "busy");
+        story.tick(15).await;
+    }
+    let error = story.tick(15).await.scalers.remove(0).error.unwrap();
+    assert!(error.contains("compare the names"), "{error}");
+    assert_eq!(story.machines(), [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_that_were_seen_once_are_not_forgotten_for_a_403() {
+    let story = auto("busy busy", 0);
+    story.inject("GET", "/virtualMachines?", 1, Effect::Drop);
+    story.tick(0).await;
+    story.inject("GET", "comp=list", usize::MAX, Effect::Reply(storage::error(403, "AuthorizationFailure")));
+    story.ticks(2).await;
+    assert_eq!(story.count(0), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blob_that_a_lost_drain_left_behind_does_not_park_the_next_vm_of_its_name() {
+    let story = auto("drain", 0);
+    story.target(|set| set.set_count(0));
+    story.ticks(2).await;
+    assert_eq!(story.blobs(), "");
+}
+
+#[tokio::test(start_paused = true)]
 async fn if_no_instance_has_ever_registered_none_is_forced_out_and_that_is_an_error() {
     let story = pool(Kind::ScaleSet, "- -", 0).with("SCALER_DRAIN_TIMEOUT", "3m");
     // Calling them back and asking again must not make the scaler's own blobs pass for a worker's.

@@ -1,5 +1,6 @@
 //! Stories about VMs that were evicted or have failed, and so are no replicas.
 
+use stand_ins::Effect;
 use stand_ins::arm::{Kind, Power, Shortage};
 
 use super::{Story, pool};
@@ -83,4 +84,25 @@ async fn a_pool_of_only_evicted_vms_waits_out_the_delay_too() {
     assert_eq!(story.count(0), 2);
     story.ticks(1).await;
     assert_eq!(story.count(0), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn evicted_vms_stay_while_a_minimum_or_a_floor_waits_for_the_end_of_a_pause() {
+    for (name, value) in [("SCALER_MIN_REPLICAS", "1"), ("SCALER_FLOORS", "2027-01-01..2027-12-31 UTC = 1")] {
+        let story = evicted(2, 0).with("SCALER_PAUSED", "out").with(name, value);
+        story.ticks(3).await;
+        assert_eq!((story.reason(15).await, story.count(0)), ("paused-out", 2), "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn evicted_vms_that_are_only_remembered_make_no_room_above_the_maximum() {
+    let story = evicted(2, 0).with("SCALER_SCALE_IN_DELAY", "5m");
+    story.tick(0).await;
+    story.inject("GET", "/virtualMachines?", 1, Effect::Drop);
+    story.depth(0, 10);
+    story.tick(15).await;
+    assert_eq!(story.count(0), 2);
+    story.tick(15).await;
+    assert_eq!(story.count(0), 4);
 }

@@ -85,3 +85,27 @@ async fn a_worker_that_parks_while_another_is_being_removed_goes_back_to_work() 
     story.tick(15).await;
     assert_eq!(story.blobs(), "0:doomed 1:idle 2:busy");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_whose_removal_was_refused_is_released_although_the_count_is_in_doubt() {
+    for drain in ["true", "false"] {
+        let story = pool(Kind::ScaleSet, "parked busy", 1);
+        story.inject("POST", "/delete", 1, Effect::Reply(arm::error(409, "ScopeLocked", "No.")));
+        story.tick(0).await;
+        story.target(|set| set.odd_zeros = 1);
+        let story = story.with("SCALER_DRAIN", drain);
+        story.tick(15).await;
+        assert_eq!(story.blobs(), "0:idle 1:busy", "{drain}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plans_round_ends_when_its_workers_are_released_in_a_tick_that_cannot_read_it() {
+    let story = pool(Kind::Plan, "idle idle", 0);
+    story.tick(0).await;
+    (0..2).for_each(|instance| story.say(instance, "parked"));
+    story.inject("GET", "serverfarms", 1, Effect::Drop);
+    story.tick(15).await;
+    assert_eq!(story.blobs(), "0:idle 1:idle");
+    assert_eq!(story.state().scalers[0].drain.as_ref().unwrap().asked_all, None);
+}
