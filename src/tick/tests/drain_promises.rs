@@ -25,6 +25,8 @@ pub struct Pool {
     /// It was denied the list of blobs.
     pub was_denied: bool,
     pub instances: Vec<Instance>,
+    /// One of the two lists was an old one.
+    pub is_stale: bool,
     pub standing: Standing,
     asked: BTreeSet<String>,
     doomed: BTreeSet<String>,
@@ -89,8 +91,7 @@ impl Referee {
         match tick.rules.drain {
             Drain::On => true,
             Drain::Auto if tick.pool.was_denied => self.ticks.iter().any(told_the_state),
-            // In a stale listing, workers that answer can all look silent.
-            Drain::Auto => tick.pool.blobs.is_none() || (saw_a_worker(tick) && !self.last_listing_was_stale),
+            Drain::Auto => tick.pool.blobs.is_none() || saw_a_worker(tick),
             Drain::Off => false,
         }
     }
@@ -98,11 +99,27 @@ impl Referee {
     /// What it means for the workers that this tick's write reaches the first target, whose true count is `count`.
     pub fn removal_by(&self, number: usize, count: u32) -> Removal {
         let tick = &self.ticks[number];
-        // A write can be based on a false count: on a plan, which has no precondition, and in a tick that has no
-        // listing to check it against. Promise 13 judges whether that count should have been believed.
-        let is_blind = tick.pool.blobs.is_none() || tick.pool.instances.is_empty();
-        let is_stale = (self.kinds[0] == Kind::Plan || is_blind) && tick.counts.get(&0) != Some(&count);
-        if self.must_drain(tick) && !is_stale { Removal::Drained } else { Removal::Abrupt }
+        // A write can be based on a false count: on a plan, which has no precondition, and in a tick that could neither
+        // count the VMs nor see enough workers. Promise 13 judges whether that count should have been believed.
+        let workers = tick.pool.blobs.iter().flatten().filter(|(_, state)| *state != "doomed").count() as u32;
+        let saw_too_few = tick.pool.is_stale || tick.writes.get(&0) >= Some(&workers);
+        let has_no_witness = !tick.is_sound(&[Place::Target]) && saw_too_few;
+        let is_blind = self.kinds[0] == Kind::Plan || has_no_witness;
+        let is_misled = is_blind && tick.counts.get(&0) != Some(&count);
+        if self.must_drain(tick) && !is_misled { Removal::Drained } else { Removal::Abrupt }
+    }
+
+    /// The last tick whose listing the state may rest on.
+    fn last_lister(&self) -> Option<&Tick> {
+        self.ticks.iter().rfind(|tick| tick.pool.is_stale || (tick.pool.blobs.is_some() && tick.committed.is_some()))
+    }
+
+    /// Whether the scaler has had any sign of a blob that is left over, now that its target's count is `count`.
+    pub fn could_know_of_strays(&self, count: u32) -> bool {
+        self.last_lister().is_none_or(|tick| {
+            let blobs = tick.pool.blobs.as_ref().map_or(0, BTreeMap::len);
+            !tick.pool.is_stale && (blobs > count as usize || tick.counts.get(&0) != Some(&count))
+        })
     }
 
     pub(super) fn judge_blob_write(&mut self, number: usize, request: &Request, now: i64) {
@@ -143,9 +160,10 @@ impl Referee {
             return;
         }
         let need = self.need(tick, 0).expect("promise 1: a worker is doomed on an unknown depth");
-        // A peek comes after the depth, and may show that the messages have been taken since.
-        if tick.rules.by_depth && tick.pool.state(name) == Some("parked") && !tick.saw_none_wait {
-            let left = from.saturating_sub(tick.pool.doomed.len() as u32);
+        if tick.rules.by_depth && tick.pool.state(name) == Some("parked") {
+            // An old list may name instances that the count no longer has.
+            let listed = tick.pool.instances.iter().filter(|instance| !instance.is_going).count() as u32;
+            let left = from.max(listed).saturating_sub(tick.pool.doomed.len() as u32);
             assert!(need <= left, "promise 15: {name} is doomed, which leaves {left} where {need} are needed");
         }
     }
@@ -177,11 +195,15 @@ impl Referee {
     /// Promise 15, for a tick that ran to its end. `standing` is the truth at that moment.
     pub(super) fn judge_standing(&mut self, number: usize, standing: &Standing, now: i64) {
         let tick = &self.ticks[number];
-        let is_in_doubt = self.ticks.iter().any(|other| now - other.began < UNSURE_MILLIS && other.leaves_doubt());
+        // Once the state is lost, any operation that runs may be a removal.
+        let doubts = self.ticks.iter().filter(|other| other.leaves_doubt()).map(|other| other.began);
+        let is_in_doubt = doubts.chain(self.disturbed).any(|since| now - since < UNSURE_MILLIS);
+        let reads_lower = tick.counts.get(&0).is_some_and(|read| Some(*read) < self.believable(0, number));
         // A scaler that does not drain knows of an earlier drain only from its state.
         let drains = tick.rules.drain == Drain::On && !tick.rules.is_dry_run;
         let has_forgotten = self.disturbed.is_some() && !drains;
-        let cannot_know = tick.pool.blobs.is_none() && (has_forgotten || self.last_listing_was_stale);
+        let was_misled = self.last_lister().is_some_and(|lister| lister.pool.is_stale);
+        let cannot_know = tick.pool.blobs.is_none() && (has_forgotten || was_misled);
         let stood = std::mem::take(&mut self.stood);
         for (name, is_doomed) in standing.iter().filter(|(name, _)| tick.pool.standing.contains_key(*name)) {
             // Nobody knows which of a plan's parked instances a removal takes.
@@ -190,7 +212,9 @@ impl Referee {
             let doomer = self.ticks.iter().rfind(|other| other.pool.doomed.contains(name));
             let is_unknown = doomer.is_some_and(|other| other.leaves_doubt() || Some(other.began) <= self.disturbed);
             let awaits_retry = *is_doomed && is_unknown && tick.rules.drain != Drain::Off && !tick.rules.is_dry_run;
-            let is_excused = !tick.could_release() || cannot_know || (may_be_going && is_in_doubt) || awaits_retry;
+            let was_spared = *is_doomed && !is_unknown;
+            let may_be_on_its_way = may_be_going && (is_in_doubt || (reads_lower && !was_spared));
+            let is_excused = !tick.could_release() || cannot_know || may_be_on_its_way || awaits_retry;
             let ticks = stood.get(name).unwrap_or(&0) + u32::from(!is_excused);
             // The tick that learns of a refusal may leave the release to the next.
             let state = if *is_doomed { "doomed" } else { "parked" };

@@ -305,7 +305,8 @@ impl Run {
         // With `DRAIN` unset, a scaler looks at the blobs only from the first scale-in that it drains.
         let storage = &world.cloud.storage;
         let state: Value = serde_json::from_slice(&storage.state().unwrap_or_default()).unwrap_or_default();
-        let must_tidy = self.drain == Drain::On || state["scalers"][0]["drain"].is_object();
+        let drains = self.drain == Drain::On || state["scalers"][0]["drain"].is_object();
+        let must_tidy = drains && world.referee.could_know_of_strays(world.cloud.arm.get(&self.targets[0]).count);
         counts_fit && world.crew_is_at_work() && (!must_tidy || world.blobs_are_tidy())
     }
 }

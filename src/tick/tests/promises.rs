@@ -65,10 +65,8 @@ pub(super) struct Tick {
     /// By scaler, as its replies told it.
     pub depths: BTreeMap<usize, u64>,
     pub counts: BTreeMap<usize, u32>,
-    /// Two reads of one target differed, so a write may rest on the first. Its precondition then refuses it.
-    pub saw_count_move: bool,
-    /// Its peek at the first scaler's queue showed no message.
-    pub saw_none_wait: bool,
+    /// How many messages its peek at the first scaler's queue showed. One with no answer showed none.
+    pub saw_waiting: Option<u64>,
     /// The VMs that have failed, or were deallocated.
     pub dead: BTreeMap<usize, u32>,
     pub pool: Pool,
@@ -99,8 +97,6 @@ pub struct Referee {
     pub(super) stood: BTreeMap<String, u32>,
     /// The last time that the state was tampered with, or its clock jumped.
     pub disturbed: Option<i64>,
-    /// The latest listing of the workers was an old one, so the scaler may think that none is parked.
-    pub(super) last_listing_was_stale: bool,
     /// By scaler and count: when someone else raised the count to it.
     set_by_others: BTreeMap<(usize, u32), i64>,
     ever_written: BTreeSet<(usize, u32)>,
@@ -134,9 +130,26 @@ impl Referee {
         }
     }
 
-    /// The replicas that the depth which this tick read calls for.
+    /// The replicas that the depth which this tick read calls for. Where workers take messages, a peek shows that the
+    /// rest are held or delayed, and those call for no replica of their own.
     pub(super) fn need(&self, tick: &Tick, scaler: usize) -> Option<u32> {
-        Some(tick.depths.get(&scaler)?.div_ceil(tick.rules.length).min(self.max(scaler).into()) as u32)
+        let waiting = tick.saw_waiting.filter(|_| self.has_crew && scaler == 0);
+        let messages = waiting.unwrap_or(u64::MAX).min(*tick.depths.get(&scaler)?);
+        Some(messages.div_ceil(tick.rules.length).min(self.max(scaler).into()) as u32)
+    }
+
+    /// The highest count that the scaler may still believe in, since it takes two reads to believe a lower one.
+    pub(super) fn believable(&self, scaler: usize, before_tick: usize) -> Option<u32> {
+        let earlier = &self.ticks[..before_tick];
+        let has_stored_a_count =
+            |(_, tick): &(usize, &Tick)| tick.committed.is_some() && tick.counts.contains_key(&scaler);
+        let first = earlier.iter().enumerate().filter(has_stored_a_count).nth_back(1).map_or(0, |(number, _)| number);
+        earlier[first..]
+            .iter()
+            .flat_map(|tick| [tick.counts.get(&scaler), tick.writes.get(&scaler)])
+            .flatten()
+            .max()
+            .copied()
     }
 
     /// The lowest count that this tick may be pinned at. One that cannot read the overrides goes by an earlier read.
@@ -155,7 +168,8 @@ impl Referee {
     /// Only a count above all earlier ones is sure to be a rise, whichever of those the scaler last saw.
     pub fn set_from_outside(&mut self, scaler: usize, count: u32, now: i64) {
         let mut earlier = self.ever_written.iter().chain(self.set_by_others.keys());
-        if earlier.all(|(other, earlier)| *other != scaler || *earlier < count) {
+        let is_new = earlier.all(|(other, earlier)| *other != scaler || *earlier < count);
+        if is_new && self.believable(scaler, self.ticks.len()) < Some(count) {
             self.set_by_others.insert((scaler, count), now);
         }
     }
@@ -209,6 +223,9 @@ impl Referee {
             (Place::Queue, _) => {
                 let peeks = request.query("peekonly").as_deref() == Some("true");
                 assert!(method == "GET" && (peeks || !path.ends_with("/messages")), "promise 7: {method} {path}");
+                if peeks && scaler == Some(0) {
+                    self.ticks[number].saw_waiting = Some(0);
+                }
             }
             (Place::State, "PUT") => {
                 assert!(
@@ -272,7 +289,7 @@ impl Referee {
             let precondition = request.header("if-match").or(body["metadata"]["resourceVersion"].as_str());
             assert!(precondition.is_some(), "promise 2: no precondition");
         }
-        assert!(to != from || kind == Kind::ContainerApp || tick.saw_count_move, "an unchanged count is written");
+        assert!(to != from || kind == Kind::ContainerApp, "an unchanged count is written");
         // Workers that were asked, and VMs that are no replicas, had stopped counting before they were removed.
         let was_asked_for = named.is_some() || (scaler == 0 && tick.pool.has_doomed());
         let highest = self.max(scaler) + self.dead(tick, scaler);

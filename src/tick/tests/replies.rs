@@ -9,7 +9,7 @@ use stand_ins::{Request, Response};
 
 use super::bus_faults::is_for_namespace;
 use super::crew::BLOB_PREFIX;
-use super::promises::{Order, Referee};
+use super::promises::{NEWER_STATE, Order, Referee};
 
 /// What a call is for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +58,7 @@ impl Referee {
     pub fn delivered(&mut self, number: usize, request: &Request, reply: &Response, is_stale: bool) {
         let (place, scaler) = (Place::of(request), self.scaler(request));
         let tick = &mut self.ticks[number];
-        if !is_stale && (reply.status < 400 || reply.status == 404) {
+        if !is_stale && (reply.status < 400 || reply.status == 404) && reply.body != NEWER_STATE {
             *tick.open_calls.entry(place).or_default() -= 1;
         }
         match (place, request.method.as_str(), reply.status, scaler) {
@@ -75,7 +75,7 @@ impl Referee {
             }
             (Place::Workers, "GET", 200 | 404, _) if request.query("prefix").as_deref() == Some(BLOB_PREFIX) => {
                 tick.pool.blobs = Some(blob_states(&String::from_utf8_lossy(&reply.body)));
-                self.last_listing_was_stale = is_stale;
+                tick.pool.is_stale |= is_stale;
             }
             (Place::Workers, "GET", 401 | 403, _) => tick.pool.was_denied = true,
             (Place::TargetWrite, _, 400..500, Some(scaler)) => {
@@ -96,14 +96,19 @@ impl Referee {
             (_, _, 401, _) if is_for_namespace(request) => self.note("a refused signature or token"),
             (Place::Queue, "GET", 200, Some(scaler)) => {
                 if scaler == 0 && request.query("peekonly").is_some() {
-                    tick.saw_none_wait = !String::from_utf8_lossy(&reply.body).contains("<QueueMessage>");
+                    tick.saw_waiting =
+                        Some(String::from_utf8_lossy(&reply.body).matches("<QueueMessage>").count() as u64);
                 }
                 if let Some(depth) = header(reply, "x-ms-approximate-messages-count") {
                     tick.depths.insert(scaler, depth.parse().unwrap());
                 }
             }
             // Only the first target has pods or is Flexible, and those lists name no target in their path.
-            (Place::Target, "GET", 200, _) => self.read_target(number, scaler, request, reply),
+            (Place::Target, "GET", 200, _) => {
+                let lists_instances = ["/virtualMachines", "/pods"].iter().any(|end| request.url.path().ends_with(end));
+                tick.pool.is_stale |= is_stale && lists_instances && scaler.unwrap_or(0) == 0;
+                self.read_target(number, scaler, request, reply);
+            }
             _ => {}
         }
     }
@@ -153,8 +158,8 @@ impl Referee {
             let failed = summary.find(|status| status["code"] == "ProvisioningState/failed");
             dead = Some(failed.map_or(0, |status| status["count"].as_u64().unwrap() as u32));
         } else if let (Some(scaler), Some(count)) = (scaler, count_in(path, &body)) {
-            let earlier = tick.counts.insert(scaler, count);
-            tick.saw_count_move |= earlier.is_some_and(|earlier| earlier != count);
+            // A write rests on the first read. If a later one differs, the write's precondition refuses it.
+            tick.counts.entry(scaler).or_insert(count);
         }
         if let Some(dead) = dead {
             let most = tick.dead.entry(scaler.unwrap_or(0)).or_default();
