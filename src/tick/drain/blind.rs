@@ -61,7 +61,7 @@ pub fn moves(at: &Draining, pool: &Pool, allowed: Option<Change>, account: &mut 
         return (moves, None);
     }
     // While more are parked than the plan has, some of them are about to be stopped, and none can tell which.
-    if !asked.is_empty() && at.target_is_at_rest() && parked_within(MAX_PARKED_SILENCE) <= at.count {
+    if !asked.is_empty() && at.plan_is_safe_to_release() && parked_within(MAX_PARKED_SILENCE) <= at.count {
         moves.recall = asked.into_iter().filter(|blob| blob.state != WorkerState::Doomed).map(Blob::from).collect();
         account.remark("calling the parked instances back to work");
         account.draining = Some(0);

@@ -189,6 +189,11 @@ impl Draining<'_> {
         self.store_is_up && is_spared(self.entry, blob)
     }
 
+    /// Without the store, another tick may be removing a plan's instances unseen, and no blob tells which.
+    fn plan_is_safe_to_release(&self) -> bool {
+        self.store_is_up && self.target_is_at_rest()
+    }
+
     fn target_is_at_rest(&self) -> bool {
         is_at_rest(self.entry, self.observed)
     }

@@ -14,7 +14,7 @@ use crate::tick::plan::Account;
 pub fn while_unlisted(at: &Draining, account: &mut Account) -> Vec<Blob> {
     let Some(blobs) = at.observed.loose_blobs() else { return Vec::new() };
     let may_release = match at.settings.removal {
-        Removal::Blind => at.store_is_up && at.target_is_at_rest(),
+        Removal::Blind => at.plan_is_safe_to_release(),
         Removal::ByName | Removal::InOrder => true,
     };
     let stands_idle = |blob: &&WorkerBlob| blob.state == WorkerState::Parked || at.is_spared(blob);

@@ -109,3 +109,13 @@ async fn a_plans_round_ends_when_its_workers_are_released_in_a_tick_that_cannot_
     assert_eq!(story.blobs(), "0:idle 1:idle");
     assert_eq!(story.state().scalers[0].drain.as_ref().unwrap().asked_all, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_plans_workers_are_released_only_by_a_tick_that_has_the_store() {
+    let story = pool(Kind::Plan, "parked parked", 2);
+    story.inject("GET", ".json", 1, Effect::Drop);
+    story.tick(0).await;
+    assert_eq!(story.blobs(), "0:parked 1:parked");
+    story.tick(15).await;
+    assert_eq!(story.blobs(), "0:idle 1:idle");
+}
