@@ -6,15 +6,18 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use values::fingerprint;
 
 use super::{FAILING_MESSAGES, Health, MAX_EXTRA_TRY_DELAY, MAX_RETRY_DELAY, PAUSE_STEP, Start, Verdict};
 
 /// An entity's `MaxDeliveryCount`, unless its owner has changed that.
 const USUAL_DELIVERIES: u64 = 10;
-/// The hold triples with each delivery. The usual number then lasts 100 minutes, or six hours on a worker that is in doubt.
+/// The hold triples with each delivery. The usual number then lasts about 100 minutes, or six hours on a worker in doubt.
 const FIRST_HOLD: Duration = Duration::from_secs(30);
 const MAX_HOLD: Duration = Duration::from_secs(810);
 const MAX_HOLD_IN_DOUBT: Duration = Duration::from_secs(3600);
+/// A hold is shorter by up to this share.
+const HOLD_SPREAD: f64 = 0.1;
 /// A failing worker keeps each message that it takes, so its pause between takes doubles, up to this.
 const MAX_PAUSE: Duration = Duration::from_secs(120);
 /// A call that waits for a message has been answered within this time.
@@ -72,6 +75,9 @@ impl Health {
         }
         let longest = if self.is_in_doubt { MAX_HOLD_IN_DOUBT } else { MAX_HOLD };
         let hold = FIRST_HOLD.saturating_mul(3u32.pow(delivery.number.clamp(1, 10) as u32 - 1)).min(longest);
+        // Two workers that took their messages together would otherwise always stand back together, and swap none.
+        let spread = f64::from(fingerprint(&format!("{} {id}", delivery.number)) % 100) / 100.0;
+        let hold = hold.mul_f64(1.0 - HOLD_SPREAD * spread);
         let left = (delivery.began + hold).saturating_duration_since(now);
         let delay = delivery.doubled(delivery.reruns, MAX_EXTRA_TRY_DELAY);
         self.expect_back(id, now + delay);

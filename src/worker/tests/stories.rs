@@ -127,6 +127,14 @@ mod on_service_bus {
     }
 
     #[test]
+    fn a_broken_worker_passes_a_message_to_one_that_has_held_a_bad_one_for_just_as_long() {
+        for seed in 0..6 {
+            let (arrivals, job_time) = (vec![(3, Bad), (4, Good)], Duration::from_secs(4));
+            judged(&Plan { seed, broken_workers: 1, arrivals, job_time, ..backlog(&[]) });
+        }
+    }
+
+    #[test]
     fn a_broken_worker_passes_its_messages_on() {
         let job_time = Duration::from_secs(300);
         judged(&Plan { healthy_workers: 3, broken_workers: 1, job_time, ..backlog(&[Good; 120]) });
