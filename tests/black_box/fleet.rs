@@ -83,7 +83,7 @@ fn a_subscription_wide_retry_after_silences_every_target_in_it() {
     rig.tick();
     let calls = rig.cloud().count("*", "/subscriptions/");
     assert_eq!(rows_where(&rig.tick_after(90).json(), |row| row["reason"] == "throttled"), 3);
-    assert_eq!(rig.cloud().count("*", "/subscriptions/"), calls);
+    assert_eq!((calls, rig.cloud().count("*", "/subscriptions/")), (5, 5));
     assert_eq!(rig.cloud().count("PATCH", "/subscriptions/"), 0);
     assert_eq!(rows_where(&rig.tick_after(15).json(), |row| row["applied"] == true), 3);
 }

@@ -186,7 +186,7 @@ impl Draining<'_> {
     }
 
     fn is_spared(&self, blob: &WorkerBlob) -> bool {
-        self.store_is_up && is_spared(self.entry, blob)
+        is_spared(self.entry, blob, self.store_is_up)
     }
 
     /// Without the store, another tick may be removing a plan's instances unseen, and no blob tells which.
@@ -215,9 +215,9 @@ pub fn seen_running(scaler: &Scaler, observed: &Observed) -> Option<u32> {
 }
 
 /// Whether this blob says `doomed`, though its removal is known not to have happened.
-fn is_spared(entry: &Entry, blob: &WorkerBlob) -> bool {
+fn is_spared(entry: &Entry, blob: &WorkerBlob, store_is_up: bool) -> bool {
     let is_noted = entry.drain.as_ref().is_some_and(|drain| drain.spared.contains(&blob.name));
-    blob.state == WorkerState::Doomed && is_noted && !removal_may_come(entry)
+    blob.state == WorkerState::Doomed && is_noted && store_is_up && !removal_may_come(entry)
 }
 
 /// No removal is running or may still arrive, and the count shows no sign of one.

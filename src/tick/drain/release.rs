@@ -27,7 +27,7 @@ pub fn all(scaler: &Scaler, entry: &Entry, observed: &Observed, store_is_up: boo
     let is_sure = store_is_up && is_at_rest(entry, observed);
     let is_blind = scaler.target.as_ref().is_some_and(|target| target.removal() == Ok(Removal::Blind));
     // A removal that is under way takes the doomed, or on a plan any instance at all.
-    let stays = |blob: &WorkerBlob| blob.state != WorkerState::Doomed || (store_is_up && is_spared(entry, blob));
+    let stays = |blob: &WorkerBlob| blob.state != WorkerState::Doomed || is_spared(entry, blob, store_is_up);
     let is_safe = |blob: &&WorkerBlob| is_sure || (stays(blob) && !is_blind);
     let is_left_over = |blob: &&WorkerBlob| is_dead(blob) || !blob.state.takes_messages();
     let (dead, live): (Vec<&WorkerBlob>, _) =

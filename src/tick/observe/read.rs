@@ -43,7 +43,7 @@ async fn ask(clients: &Clients, scaler: &Scaler, entry: &Entry, candidate: &Cand
     let mut session = Session::new(&clients.azure, candidate.target, Instant::now() + MAX_READ_TIME);
     session.notes = entry.last_read.notes.clone();
     session.skips_ready = entry.retries.ready_backoff.is_some();
-    session.may_write = candidate.may_write() && !scaler.dry_run;
+    session.may_write = candidate.may_write;
     // The poll comes first, so that the count read is never older than the news that an operation ended.
     let progress = match entry.writes.operation.as_ref().and_then(|operation| operation.poll_url.as_deref()) {
         Some(url) => Some(session.poll(url).await),

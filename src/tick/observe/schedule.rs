@@ -67,16 +67,12 @@ pub struct Candidate<'a> {
     pub target: &'a Target,
     /// Its instances and their workers' blobs are to be listed too.
     pub lists_workers: bool,
+    /// A write may rest on this read.
+    pub may_write: bool,
     /// It has work to do on those blobs, even if it cannot write to the target.
     is_draining: bool,
     need: Need,
     read: Read,
-}
-
-impl Candidate<'_> {
-    pub fn may_write(&self) -> bool {
-        self.need != Need::Routine
-    }
 }
 
 /// The targets to read, in order, and as many as the request budget allows.
@@ -111,7 +107,8 @@ pub fn targets<'a>(scalers: &'a [Scaler], observed: &[Observed], state: &State, 
         let is_due = || scalers.len() <= SMALL_APP || tried(index).is_none_or(|tried| now.since(tried) >= spacing());
         if need != Need::Routine || is_due() {
             let is_draining = lists_workers && scalers[index].policy.drains;
-            waiting.push(Candidate { index, target, lists_workers, is_draining, need, read });
+            let may_write = need != Need::Routine && !scalers[index].dry_run;
+            waiting.push(Candidate { index, target, lists_workers, may_write, is_draining, need, read });
         }
     }
     waiting.sort_by_key(|candidate| (tried(candidate.index), rotated(candidate.index, scalers.len(), now)));

@@ -6,7 +6,11 @@ use stand_ins::{Effect, storage};
 use super::{Story, pool};
 
 pub fn auto(states: &str, depth: u64) -> Story {
-    let mut story = pool(Kind::ScaleSet, states, depth);
+    auto_on(Kind::ScaleSet, states, depth)
+}
+
+fn auto_on(kind: Kind, states: &str, depth: u64) -> Story {
+    let mut story = pool(kind, states, depth);
     story.settings.remove("SCALER_DRAIN");
     story
 }
@@ -63,8 +67,7 @@ async fn when_no_worker_takes_part_any_more_the_scaler_stops_draining() {
 #[tokio::test(start_paused = true)]
 async fn workers_that_were_cut_off_from_storage_are_not_taken_to_be_gone() {
     for (kind, silence) in [(Kind::Plan, 200), (Kind::ScaleSet, 400)] {
-        let mut story = pool(kind, "busy busy", 0).with("SCALER_DRAIN_TIMEOUT", "5m");
-        story.settings.remove("SCALER_DRAIN");
+        let story = auto_on(kind, "busy busy", 0).with("SCALER_DRAIN_TIMEOUT", "5m");
         story.tick(0).await;
         story.tick(silence).await;
         for _ in 0..5 {
@@ -78,8 +81,7 @@ async fn workers_that_were_cut_off_from_storage_are_not_taken_to_be_gone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_plan_whose_workers_have_gone_for_good_goes_in_without_them() {
-    let mut story = pool(Kind::Plan, "idle idle", 0);
-    story.settings.remove("SCALER_DRAIN");
+    let story = auto_on(Kind::Plan, "idle idle", 0);
     story.tick(200).await;
     story.ticks(3).await;
     assert_eq!((story.blobs().as_str(), story.count(0)), ("", 1));
