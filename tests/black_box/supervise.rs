@@ -1,5 +1,7 @@
 //! `supervise`, with the test in the scaler's place.
 
+use std::time::{Duration, Instant};
+
 use crate::rig::{Rig, Run, says};
 use crate::workers::{BLOB, is_running, signal, stop, until_gone, until_logged, worker_rig};
 
@@ -94,6 +96,36 @@ fn a_consumer_that_dies_of_the_signal_is_warned_of_and_noted_beside_parked() {
         assert_eq!((rig.blob().unwrap(), note(&rig)), ("parked".into(), Some("killed".into())), "{wrapper}");
         says(&worker.stderr(), &[r#""level":"warn","event":"command-ended""#, "did not finish"]);
     }
+}
+
+#[test]
+fn a_consumer_keeps_its_pipe_while_a_job_writes_elsewhere() {
+    let consumer = "trap 'echo x >> asked' TERM
+        { echo $$ >> started; until [ -e go ]; do sleep 0.05; done; } > job.log; echo done";
+    let rig = rig().with("CONSUMER", consumer);
+    let mut worker = rig.worker(SUPERVISE, r#"sh -c "$CONSUMER" | { echo x >> started; exec cat; }"#);
+    rig.until_lines("started", 2);
+    signal("TERM", worker.id());
+    rig.until_lines("asked", 1);
+    rig.let_jobs_end();
+    assert_eq!((worker.exit_code(), &*worker.stdout()), (Some(0), "done\n"));
+}
+
+#[test]
+#[ignore = "slow: waits out the grace twice"]
+fn the_far_end_of_a_pipe_gets_its_whole_grace_however_long_the_consumer_took() {
+    let grace = Duration::from_secs(2);
+    let rig = rig().with("CONSUMER", CONSUMER);
+    let mut worker = rig.worker(SUPERVISE, r#"sh -c "$CONSUMER" | { echo x >> started; exec sleep 600; }"#);
+    rig.until_lines("started", 2);
+    signal("TERM", worker.id());
+    rig.until_lines("asked", 1);
+    std::thread::sleep(grace);
+    let job_ended = Instant::now();
+    rig.let_jobs_end();
+    assert_eq!(worker.exit_code(), Some(0));
+    // A slow machine only makes this longer.
+    assert!(job_ended.elapsed() >= grace);
 }
 
 #[test]

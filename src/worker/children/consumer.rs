@@ -96,7 +96,7 @@ impl Consumer {
     /// Asks the consumer to stop, and waits until every process has ended, however long that takes.
     pub async fn stop(&mut self) -> Stopped {
         let mut asked = HashSet::new();
-        let mut last_fed = HashMap::new();
+        let mut far_ends = HashMap::new();
         let mut has_died = false;
         let mut has_finished = false;
         loop {
@@ -117,7 +117,7 @@ impl Consumer {
             }
             // While a process that was asked is finishing, a new orphan may be a part of its job.
             if asked.is_empty() {
-                asked = self.ask_roots(&mut last_fed);
+                asked = self.ask_roots(&mut far_ends);
             }
             self.pause().await;
         }
@@ -136,13 +136,17 @@ impl Consumer {
     }
 
     /// Returns the roots that were asked. The far end of a pipe, as in `consumer | tee log`, is left to end with its
-    /// input, because the consumer would die of writing to it.
-    fn ask_roots(&self, last_fed: &mut HashMap<Pid, Instant>) -> HashSet<Pid> {
+    /// input, because the consumer would die of writing to it. `far_ends` holds when each one's input was seen to end.
+    fn ask_roots(&self, far_ends: &mut HashMap<Pid, Option<Instant>>) -> HashSet<Pid> {
+        // Every pipe is looked at before the first signal, because a process that dies closes its end.
+        let is_fed = |root: &&Process| self.roots().any(|other| root.reads_from(other));
+        let (fed, others): (Vec<_>, Vec<_>) = self.roots().partition(is_fed);
+        far_ends.extend(fed.iter().map(|root| (root.id, None)));
         let mut asked = HashSet::new();
-        for root in self.roots() {
-            if self.roots().any(|other| root.reads_from(other)) {
-                last_fed.insert(root.id, Instant::now());
-            } else if last_fed.get(&root.id).is_none_or(|fed| fed.elapsed() >= LEFTOVER_GRACE) && self.ask(root) {
+        for root in others {
+            let input_ended = far_ends.get_mut(&root.id).map(|ended| *ended.get_or_insert_with(Instant::now));
+            let is_due = input_ended.is_none_or(|ended| ended.elapsed() >= LEFTOVER_GRACE);
+            if is_due && self.ask(root) {
                 asked.insert(root.id);
             }
         }

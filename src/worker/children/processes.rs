@@ -1,7 +1,7 @@
 //! The machine's processes, as Linux's `/proc` shows them. Elsewhere there are none to see.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
@@ -29,16 +29,27 @@ impl Process {
         Some(Self { id, parent: ids.next()??, group: ids.next()??, name: name.into() })
     }
 
-    /// Whether its standard input is a pipe to which `other` writes its output or its errors.
+    /// Whether its standard input is a pipe to which `other` can write. Every descriptor counts, because a shell moves
+    /// its output to a spare one while it runs a command with `>`.
     pub fn reads_from(&self, other: &Self) -> bool {
-        let Some(input) = self.pipe(0) else { return false };
-        self.id != other.id && [1, 2].into_iter().any(|output| other.pipe(output).as_ref() == Some(&input))
+        let Some(input) = pipe(&self.descriptors().join("0")) else { return false };
+        let mut descriptors = fs::read_dir(other.descriptors()).into_iter().flatten().flatten();
+        self.id != other.id && descriptors.any(|open| pipe(&open.path()).as_ref() == Some(&input) && is_output(&open))
     }
 
-    fn pipe(&self, descriptor: u8) -> Option<PathBuf> {
-        let target = fs::read_link(format!("/proc/{}/fd/{descriptor}", self.id)).ok()?;
-        target.to_string_lossy().starts_with("pipe:").then_some(target)
+    fn descriptors(&self) -> PathBuf {
+        format!("/proc/{}/fd", self.id).into()
     }
+}
+
+fn pipe(descriptor: &Path) -> Option<PathBuf> {
+    let target = fs::read_link(descriptor).ok()?;
+    target.to_string_lossy().starts_with("pipe:").then_some(target)
+}
+
+/// The link's own permissions show how the descriptor was opened.
+fn is_output(descriptor: &fs::DirEntry) -> bool {
+    descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
 }
 
 #[cfg(test)]
